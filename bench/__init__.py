@@ -1,0 +1,1 @@
+"""Benchmarks of Lakemoor beside other engines; see README.md."""

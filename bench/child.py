@@ -1,0 +1,64 @@
+"""An engine's process, spoken to through pipes."""
+
+import re
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from bench.answer import EngineError
+
+
+class Child:
+    def __init__(self, process: subprocess.Popen[bytes], timeout: float) -> None:
+        assert process.stdin and process.stdout
+        self._process = process
+        self._timeout = timeout
+        self._input = process.stdin
+        self.output: IO[bytes] = process.stdout
+
+    def send(self, line: str) -> None:
+        self._input.write(f"{line}\n".encode())
+        self._input.flush()
+
+    @contextmanager
+    def exchange(self) -> Iterator[None]:
+        """Guards one request and its reply: a hang, or a pipe that ends early, becomes an `EngineError`."""
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self._process.kill()
+
+        timer = threading.Timer(self._timeout, expire)
+        timer.start()
+        try:
+            yield
+        except (BrokenPipeError, EOFError) as error:
+            status = self._process.wait()
+            reason = f"no answer in {self._timeout:g} s" if expired.is_set() else f"exited with status {status}"
+            raise EngineError(reason) from error
+        finally:
+            timer.cancel()
+
+    def peak_bytes(self) -> int:
+        # getrusage would count the memory that the child shared with this process before exec.
+        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self._process.pid}/status").read_text())
+        if not peak:
+            raise EngineError("exited before its input ended")
+        return int(peak[1]) * 1024
+
+
+@contextmanager
+def spawn(command: Sequence[str | Path], environment: Mapping[str, str], timeout: float) -> Iterator[Child]:
+    """The child's errors go to our standard error. It is killed at the end, so that it slows no later run."""
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    try:
+        yield Child(process, timeout)
+    finally:
+        process.kill()
+        # Closing the input flushes it, which fails if the child died before a request.
+        with suppress(BrokenPipeError), process:
+            pass

@@ -1,0 +1,104 @@
+"""Builds Lakemoor, and drives it through its command line as a user would."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from bench.answer import Answer, EngineError
+from bench.child import Child, spawn
+from bench.dataset import NAMESPACE
+from bench.engine import Setup
+
+NAME = "lakemoor"
+
+
+def build() -> Path:
+    """Makes a release build, and returns the path at which Cargo put it."""
+    cargo = subprocess.run(
+        ["cargo", "build", "--release", "--message-format=json-render-diagnostics"],
+        cwd=Path(__file__).parents[1],
+        stdout=subprocess.PIPE,
+        check=False,
+    )
+    if cargo.returncode == 0:
+        for message in map(json.loads, cargo.stdout.splitlines()):
+            if message.get("executable") and message["target"]["name"] == NAME:
+                return Path(message["executable"])
+    raise SystemExit(f"cargo did not build {NAME}")
+
+
+@dataclass(frozen=True)
+class LakemoorSession:
+    child: Child
+
+    def run(self, sql: str) -> Answer:
+        with self.child.exchange():
+            start = time.perf_counter()
+            self.child.send(f"{sql};")
+            line = _read_line(self.child)
+            seconds = time.perf_counter() - start
+        return _parse(line, seconds)
+
+    def peak_bytes(self) -> int:
+        return self.child.peak_bytes()
+
+
+@dataclass(frozen=True)
+class Lakemoor:
+    binary: Path
+    setup: Setup
+
+    @contextmanager
+    def start(self) -> Iterator[LakemoorSession]:
+        # A new home each time, so that no cache on disk helps a first run.
+        with self.scratch_home() as home, self._spawn(home) as child:
+            session = LakemoorSession(child)
+            session.run(self._attach())
+            session.run(f"USE lake.{NAMESPACE}")
+            yield session
+
+    def start_and_run(self, home: str, sql: str) -> Answer:
+        """Times a whole process up to its answer. `sql` names its table as `lake.NAMESPACE.TABLE`."""
+        start = time.perf_counter()
+        with self._spawn(home, "-c", f"{self._attach()}; {sql}") as child, child.exchange():
+            _read_line(child)
+            line = _read_line(child)
+            seconds = time.perf_counter() - start
+        return _parse(line, seconds)
+
+    def scratch_home(self) -> AbstractContextManager[str]:
+        return tempfile.TemporaryDirectory(prefix="home-", dir=self.setup.home)
+
+    def _attach(self) -> str:
+        folder = str(self.setup.dataset.folder).replace("'", "''")
+        return f"ATTACH '{folder}' AS lake (TYPE sqlite)"
+
+    def _spawn(self, home: str, *options: str) -> AbstractContextManager[Child]:
+        # The figures are for default settings, whatever configuration the user has.
+        environment = {name: value for name, value in os.environ.items() if name != "LAKEMOOR_CONFIG"}
+        command = [str(self.binary), "--format", "json", "--threads", str(self.setup.threads), *options]
+        return spawn(command, environment | {"LAKEMOOR_HOME": home}, self.setup.timeout)
+
+
+def _read_line(child: Child) -> bytes:
+    line = child.output.readline()
+    if not line.endswith(b"\n"):
+        raise EOFError
+    return line
+
+
+def _parse(line: bytes, seconds: float) -> Answer:
+    try:
+        # Pairs and not dicts, because column names may repeat.
+        objects = json.loads(line, parse_float=Decimal, object_pairs_hook=list)
+        columns = [name for name, _ in objects[0]] if objects else []
+        return Answer(columns, [tuple(value for _, value in pairs) for pairs in objects], seconds)
+    except (TypeError, ValueError) as error:
+        raise EngineError(f"printed {line[:200]!r}, which is not an array of rows") from error

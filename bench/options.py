@@ -1,0 +1,73 @@
+"""The command line of `bench/run`."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from bench import lakemoor, peer
+from bench.tpch.queries import NUMBERS
+
+STARTUP = "startup"
+
+_ENGINES = (lakemoor.NAME, *peer.NAMES)
+_Number = TypeVar("_Number", int, float)
+
+
+class Options(argparse.Namespace):
+    binary: Path | None
+    engines: list[str]
+    queries: list[str]
+    scale: float
+    threads: int
+    rounds: int
+    timeout: float
+
+
+def parse() -> Options:
+    queries = [*map(str, NUMBERS), STARTUP]
+    parser = argparse.ArgumentParser(prog="bench/run", description="Run TPC-H on Lakemoor beside other engines.")
+    add = parser.add_argument
+    add("--binary", type=Path, metavar="PATH", help="use this lakemoor instead of building one")
+    add("--engines", type=_some_of(_ENGINES), default=list(_ENGINES), help=f"some of {','.join(_ENGINES)}")
+    add("--queries", type=_some_of(queries), default=queries, help=f"some of 1 to 22 and {STARTUP}, such as 1,6")
+    add("--scale", type=_positive(float), default=1.0, help="TPC-H scale factor (default: 1)")
+    add("--threads", type=_positive(int), default=len(os.sched_getaffinity(0)), help="default: one for each core")
+    add("--rounds", type=_positive(int), default=1, help="fresh processes for each query and engine (default: 1)")
+    add("--timeout", type=_positive(float), default=300.0, help="seconds a statement may take (default: 300)")
+    options = parser.parse_args(namespace=Options())
+    if options.binary:
+        if lakemoor.NAME not in options.engines:
+            parser.error(f"--binary needs {lakemoor.NAME} among the --engines")
+        if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
+            parser.error(f"--binary: {options.binary} is not a program")
+        options.binary = options.binary.resolve()
+    if options.queries == [STARTUP]:
+        if options.rounds != 1:
+            parser.error(f"--rounds does not apply to {STARTUP}")
+        if not {lakemoor.NAME, peer.DUCKDB_1} & set(options.engines):
+            parser.error(f"{STARTUP} is measured only for {lakemoor.NAME} and {peer.DUCKDB_1}")
+    return options
+
+
+def _some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def convert(text: str) -> list[str]:
+        chosen = text.split(",")
+        for name in chosen:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(choices)}")
+        return [name for name in choices if name in chosen]
+
+    return convert
+
+
+def _positive(kind: Callable[[str], _Number]) -> Callable[[str], _Number]:
+    def number(text: str) -> _Number:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+        return value
+
+    return number

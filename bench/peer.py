@@ -1,0 +1,69 @@
+"""Starts the other engines, each through its program in `peers/`."""
+
+import json
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from bench.answer import Answer, EngineError
+from bench.child import Child, spawn
+from bench.engine import Setup
+
+POLARS = "polars"
+DUCKDB_2 = "duckdb-2.0"
+DUCKDB_1 = "duckdb-1.5"
+NAMES = (POLARS, DUCKDB_2, DUCKDB_1)
+
+
+@dataclass(frozen=True)
+class PeerSession:
+    child: Child
+
+    def run(self, sql: str) -> Answer:
+        with self.child.exchange():
+            self.child.send(json.dumps(sql))
+            return _receive(self.child)
+
+    def peak_bytes(self) -> int:
+        return self.child.peak_bytes()
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    setup: Setup
+
+    @contextmanager
+    def start(self) -> Iterator[PeerSession]:
+        threads = str(self.setup.threads)
+        metadata_files = json.dumps(self.setup.dataset.metadata_files)
+        program = {
+            POLARS: ["polars_queries", metadata_files],
+            DUCKDB_2: ["duckdb_queries", threads, "parquet", json.dumps(self.setup.dataset.data_files)],
+            DUCKDB_1: ["duckdb_queries", threads, "iceberg", metadata_files],
+        }[self.name]
+        with _spawn(self.setup, self.name, *program) as child:
+            yield PeerSession(child)
+
+
+def start_and_run_duckdb(setup: Setup, table: str, sql: str) -> Answer:
+    """Times DuckDB 1.5 from its import up to its answer. `sql` names its table as `{table}`."""
+    arguments = (str(setup.threads), setup.dataset.metadata_files[table], sql)
+    with _spawn(setup, DUCKDB_1, "duckdb_startup", *arguments) as child, child.exchange():
+        return _receive(child)
+
+
+def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> AbstractContextManager[Child]:
+    python = setup.home / ("venv-duckdb-1.5" if peer == DUCKDB_1 else "venv") / "bin" / "python"
+    environment = os.environ | {"POLARS_MAX_THREADS": str(setup.threads)}
+    return spawn([python, "-P", "-m", f"bench.peers.{module}", *arguments], environment, setup.timeout)
+
+
+def _receive(child: Child) -> Answer:
+    try:
+        answer: Answer = pickle.load(child.output)
+    except pickle.UnpicklingError as error:
+        raise EngineError(f"printed something that is not an answer: {error}") from error
+    return answer

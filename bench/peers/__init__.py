@@ -1,0 +1,1 @@
+"""Programs that run the other engines, each in a process of its own."""

@@ -1,0 +1,77 @@
+"""Prints the figures."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import geometric_mean
+
+from bench.lakemoor import NAME as OURS
+from bench.measure import Measurement
+
+_MIB = 1 << 20
+_FAILED = ("failed", "", "")
+
+
+class Table:
+    """A line for each query as it finishes, then the summary."""
+
+    def __init__(self, engines: Sequence[str]) -> None:
+        self._results: dict[str, list[Measurement]] = {name: [] for name in engines}
+        self._has_ratios = OURS in engines and len(engines) > 1
+
+    def print_header(self) -> None:
+        titles = [*self._results, *(["best peer / ours"] if self._has_ratios else [])]
+        print((" " * 10 + "".join(f"{title:>24}" for title in titles)).rstrip())
+        _print_line("ms", [("first", "warm", "MiB")] * len(self._results), ("first", "warm") * self._has_ratios)
+
+    def print_query(self, number: int, measurements: Mapping[str, Measurement]) -> None:
+        for name, measurement in measurements.items():
+            self._results[name].append(measurement)
+        self._print(f"Q{number}", {name: [measurements[name]] for name in self._results}, sum, sum, ratios=True)
+
+    def print_summary(self) -> None:
+        print()
+        self._print("total", self._results, sum, None, ratios=True)
+        self._print("geomean", self._results, geometric_mean, None, ratios=True)
+        self._print("maximum", self._results, max, max, ratios=False)
+
+    def _print(
+        self,
+        label: str,
+        results: Mapping[str, list[Measurement]],
+        combine_times: Callable[[list[float]], float],
+        combine_peaks: Callable[[list[float]], float] | None,
+        *,
+        ratios: bool,
+    ) -> None:
+        # An engine with a failure gets no figure, since one over fewer queries would flatter it.
+        times = {
+            name: (combine_times([m.first for m in measurements]), combine_times([m.warm for m in measurements]))
+            for name, measurements in results.items()
+            if not any(m.failure for m in measurements)
+        }
+        cells = []
+        for name, measurements in results.items():
+            peak = f"{combine_peaks([m.peak_bytes for m in measurements]) / _MIB:.0f}" if combine_peaks else ""
+            cells.append((*map(_milliseconds, times[name]), peak) if name in times else _FAILED)
+        ours = times.pop(OURS, None)
+        quotients = []
+        if ratios and ours and times:
+            quotients = [f"{min(peer[kind] for peer in times.values()) / ours[kind]:.2f}x" for kind in (0, 1)]
+        _print_line(label, cells, quotients)
+
+
+def print_startup(measurements: Mapping[str, Measurement]) -> None:
+    times = {name: measurement.first for name, measurement in measurements.items() if not measurement.failure}
+    parts = [f"{name} {_milliseconds(times[name])} ms" if name in times else f"{name} failed" for name in measurements]
+    ours = times.pop(OURS, None)
+    if ours and times:
+        parts.append(f"peer / ours {min(times.values()) / ours:.2f}x")
+    print("start to first Iceberg row:", ", ".join(parts))
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.{1 if seconds < 1 else 0}f}"
+
+
+def _print_line(label: str, engines: Iterable[Sequence[str]], ratios: Sequence[str]) -> None:
+    groups = ["".join(f"{cell:>7}" for cell in group).rjust(24) for group in (*engines, ratios)]
+    print(f"{label:<10}{''.join(groups)}".rstrip(), flush=True)

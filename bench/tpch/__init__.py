@@ -1,0 +1,1 @@
+"""A workload derived from TPC-H: its tables and its queries."""
