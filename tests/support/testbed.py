@@ -1,0 +1,81 @@
+"""The real servers, as `testbed env` describes them."""
+
+import os
+import uuid
+from dataclasses import dataclass
+
+import botocore.session
+from botocore.client import BaseClient
+
+
+def setting(name: str) -> str:
+    if f"TESTBED_{name}" not in os.environ:
+        raise RuntimeError(f"TESTBED_{name} is not set; tests/run starts the servers and sets it")
+    return os.environ[f"TESTBED_{name}"]
+
+
+def unique(prefix: str) -> str:
+    """A name that no other test uses on the shared servers."""
+    return f"{prefix}_{uuid.uuid4().hex[:12]}"
+
+
+@dataclass(frozen=True)
+class S3:
+    """A store with the bucket `lake`."""
+
+    endpoint: str
+    key: str
+    secret: str
+    region: str
+
+    @staticmethod
+    def of(service: str) -> "S3":
+        return S3(setting(service), setting("KEY"), setting("SECRET"), setting("REGION"))
+
+    @property
+    def pyiceberg(self) -> dict[str, str]:
+        return {
+            "s3.endpoint": self.endpoint,
+            "s3.access-key-id": self.key,
+            "s3.secret-access-key": self.secret,
+            "s3.region": self.region,  # without it, pyarrow asks AWS
+        }
+
+    @property
+    def attach_options(self) -> str:
+        return ", ".join(f"S3_{name} '{value}'" for name, value in self._settings().items())
+
+    @property
+    def secret_options(self) -> str:
+        return ", ".join(f"{name} '{value}'" for name, value in self._settings().items())
+
+    @property
+    def toml(self) -> str:
+        pairs = (f'{name.lower().replace("_", "-")} = "{value}"' for name, value in self._settings().items())
+        return f"s3-storage = {{ {', '.join(pairs)}, path-style-access = true }}"
+
+    def files(self, folder: str) -> set[str]:
+        listing = self._client("s3").list_objects_v2(Bucket="lake", Prefix=f"{folder.removeprefix('s3://lake/')}/")
+        return {f"s3://lake/{item['Key']}" for item in listing.get("Contents", [])}
+
+    def temporary_keys(self) -> dict[str, str]:
+        """New keys from STS, under the names by which a catalog vends them."""
+        reply = self._client("sts").assume_role(RoleArn="arn:aws:iam::000000000000:role/lake", RoleSessionName="tests")
+        keys = reply["Credentials"]
+        return {
+            "s3.access-key-id": keys["AccessKeyId"],
+            "s3.secret-access-key": keys["SecretAccessKey"],
+            "s3.session-token": keys["SessionToken"],
+        }
+
+    def _settings(self) -> dict[str, str]:
+        return {"ENDPOINT": self.endpoint, "REGION": self.region, "ACCESS_KEY": self.key, "SECRET_KEY": self.secret}
+
+    def _client(self, service: str) -> BaseClient:
+        return botocore.session.Session().create_client(
+            service,
+            endpoint_url=self.endpoint,
+            region_name=self.region,
+            aws_access_key_id=self.key,
+            aws_secret_access_key=self.secret,
+        )
