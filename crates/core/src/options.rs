@@ -1,0 +1,129 @@
+//! Options as TOML and SQL give them, checked against one table per kind of object.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::{Error, Result, SecretString};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OptionType {
+    Text,
+    /// Text that is never shown.
+    Credential,
+    /// An `http` or `https` address without a user or a query.
+    Url,
+    Flag,
+    Duration,
+    List,
+}
+
+/// One row of an option table. `key` is in lower case with underscores.
+#[derive(Clone, Copy, Debug)]
+pub struct OptionSpec {
+    pub key: &'static str,
+    pub kind: OptionType,
+}
+
+pub const fn option(key: &'static str, kind: OptionType) -> OptionSpec {
+    OptionSpec { key, kind }
+}
+
+/// A value as it was typed. Any of them may be a credential under a mistyped key.
+#[derive(Clone, Debug)]
+pub enum RawValue {
+    One(SecretString),
+    Many(Vec<SecretString>),
+}
+
+#[derive(Clone, Debug)]
+enum Value {
+    Text(SecretString),
+    Flag(bool),
+    Duration(Duration),
+    List(Vec<String>),
+}
+
+/// Keys ignore case and treat `-` as `_`.
+pub fn normalize_key(key: &str) -> String {
+    key.to_lowercase().replace('-', "_")
+}
+
+/// Checked options.
+#[derive(Clone, Debug, Default)]
+pub struct Options(BTreeMap<&'static str, Value>);
+
+impl Options {
+    /// Checks one option against `table` and adds it. Errors never quote the value.
+    pub fn set(&mut self, table: &[OptionSpec], key: &str, value: RawValue) -> Result<()> {
+        let normalized = normalize_key(key);
+        let Some(spec) = table.iter().find(|spec| spec.key == normalized) else {
+            let keys: Vec<_> = table.iter().map(|spec| spec.key).collect();
+            return Err(Error::invalid(format!("unknown option \"{key}\""))
+                .suggest(&normalized, &keys)
+                .hint(format!("The options are: {}.", keys.join(", "))));
+        };
+        let value = convert(spec.kind, value)
+            .map_err(|expected| Error::invalid(format!("option \"{key}\" must be {expected}")))?;
+        match self.0.insert(spec.key, value) {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid(format!("option \"{key}\" is given twice")).hint("Remove one of them.")),
+        }
+    }
+
+    pub fn secret(&self, key: &str) -> Option<&SecretString> {
+        if let Value::Text(text) = self.0.get(key)? { Some(text) } else { None }
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.secret(key).map(SecretString::expose)
+    }
+
+    pub fn string(&self, key: &str) -> Option<String> {
+        self.text(key).map(str::to_owned)
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        if let Value::Flag(flag) = self.0.get(key)? { Some(*flag) } else { None }
+    }
+
+    pub fn duration(&self, key: &str) -> Option<Duration> {
+        if let Value::Duration(duration) = self.0.get(key)? { Some(*duration) } else { None }
+    }
+
+    pub fn list(&self, key: &str) -> Option<&[String]> {
+        if let Value::List(list) = self.0.get(key)? { Some(list) } else { None }
+    }
+}
+
+/// Parses a service's address. The error says what was expected, and does not quote the text.
+pub fn parse_url(text: &str) -> Result<url::Url, &'static str> {
+    match url::Url::parse(text.trim()) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some() => {
+            Err("a URL without a user, a password or a query; credentials go into a secret")
+        }
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err("a URL that starts with http:// or https://"),
+    }
+}
+
+fn convert(kind: OptionType, raw: RawValue) -> Result<Value, &'static str> {
+    let text = match raw {
+        RawValue::One(text) => text,
+        RawValue::Many(items) if kind == OptionType::List => {
+            return Ok(Value::List(items.iter().map(|item| item.expose().to_owned()).collect()));
+        }
+        RawValue::Many(_) => return Err("a single value, not a list"),
+    };
+    let trimmed = text.expose().trim();
+    match kind {
+        OptionType::Text | OptionType::Credential => Ok(Value::Text(text)),
+        OptionType::Url => parse_url(trimmed).map(|_| Value::Text(trimmed.trim_end_matches('/').into())),
+        OptionType::Flag => trimmed.to_lowercase().parse().map(Value::Flag).map_err(|_| "true or false"),
+        OptionType::Duration => match trimmed.parse() {
+            Ok(seconds) => Ok(Duration::from_secs(seconds)),
+            Err(_) => humantime::parse_duration(trimmed).map_err(|_| "a duration such as 30s or 5m"),
+        }
+        .map(Value::Duration),
+        OptionType::List => Ok(Value::List(trimmed.split(',').map(|item| item.trim().to_owned()).collect())),
+    }
+}

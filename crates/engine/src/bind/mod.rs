@@ -1,0 +1,247 @@
+//! Binds the names in a query. DataFusion matches names only exactly, so each one is looked up here, scope by scope,
+//! and rewritten to its exact spelling. Clauses that DataFusion would silently ignore are refused here too.
+
+mod expr;
+mod from;
+mod scope;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, Ident, LimitClause, ObjectName, ObjectNamePart, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, Value, WildcardAdditionalOptions,
+};
+use lakemoor_core::{Error, Position, Result, names};
+
+use self::scope::Scope;
+use crate::tables::{OpenTable, TableRequest};
+
+/// DataFusion wants the columns of a result to have distinct names. A repeated one gets this, and a number.
+const REPEAT_MARK: char = '\u{2063}';
+
+/// A result column's name as the user sees it.
+pub(crate) fn shown_name(name: &str) -> &str {
+    name.split_once(REPEAT_MARK).map_or(name, |(shown, _)| shown)
+}
+
+fn exact(name: impl Into<String>) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> Result<()> {
+    clauses
+        .iter()
+        .find(|(_, is_present)| *is_present)
+        .map_or(Ok(()), |(name, _)| Err(Error::unsupported(format!("{name} is not supported"))))
+}
+
+pub(crate) struct Binder<'a> {
+    tables: &'a HashMap<TableRequest, OpenTable>,
+    /// Innermost last, as are `scopes`. Each has its name and its columns.
+    ctes: Vec<(String, Vec<String>)>,
+    scopes: Vec<Scope>,
+    /// Tables that are not loaded yet. If there are any, load them and bind a fresh copy of the query.
+    pub missing: Vec<(TableRequest, Option<Position>)>,
+    /// The tables, by the names that the bound query has for them.
+    pub sources: HashMap<String, Arc<dyn TableProvider>>,
+    /// The first name that matched nothing. DataFusion has the last word, as it knows some columns that we do not.
+    pub unknown_column: Option<Error>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(tables: &'a HashMap<TableRequest, OpenTable>) -> Self {
+        Self {
+            tables,
+            ctes: Vec::new(),
+            scopes: Vec::new(),
+            missing: Vec::new(),
+            sources: HashMap::new(),
+            unknown_column: None,
+        }
+    }
+
+    /// Returns the names of the query's columns.
+    pub fn bind_query(&mut self, query: &mut Query) -> Result<Vec<String>> {
+        refuse([
+            ("FOR UPDATE", !query.locks.is_empty()),
+            ("FOR XML or FOR JSON", query.for_clause.is_some()),
+            ("SETTINGS", query.settings.is_some()),
+            ("FORMAT", query.format_clause.is_some()),
+            ("the pipe operator", !query.pipe_operators.is_empty()),
+        ])?;
+        fetch_to_limit(query)?;
+        let outer_ctes = self.ctes.len();
+        if let Some(with) = &mut query.with {
+            for cte in &mut with.cte_tables {
+                let renamed = |columns| from::renamed(columns, &cte.alias);
+                let name = cte.alias.name.value.clone();
+                // A recursive query's columns are those of its first branch.
+                if let (true, SetExpr::SetOperation { left, .. }) = (with.recursive, &*cte.query.body) {
+                    let columns = self.bind_body(&mut left.clone()).map(|scope| scope.outputs)?;
+                    self.ctes.push((name.clone(), renamed(columns)));
+                }
+                let columns = self.bind_query(&mut cte.query)?;
+                self.ctes.push((name, renamed(columns)));
+            }
+        }
+        let scope = self.bind_body(&mut query.body)?;
+        self.scopes.push(Scope { outputs_first: true, ..scope });
+        self.bind_exprs(&mut query.order_by)?;
+        self.bind_exprs(&mut query.limit_clause)?;
+        self.ctes.truncate(outer_ctes);
+        Ok(self.scopes.pop().unwrap_or_default().outputs)
+    }
+
+    /// Returns the scope that `ORDER BY` sees.
+    fn bind_body(&mut self, body: &mut SetExpr) -> Result<Scope> {
+        let outputs = match body {
+            SetExpr::Select(select) => return self.bind_select(select),
+            SetExpr::Query(query) => self.bind_query(query)?,
+            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
+                let (mut outputs, others) = (self.bind_body(left)?.outputs, self.bind_body(right)?.outputs);
+                if matches!(
+                    set_quantifier,
+                    SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName
+                ) {
+                    for other in others {
+                        match names::find("column", &other, &outputs, |name| *name)? {
+                            Some(known) if *known != other => {
+                                return Err(Error::invalid(format!(
+                                    "UNION BY NAME has both \"{known}\" and \"{other}\""
+                                ))
+                                .hint("Give them one spelling with AS."));
+                            }
+                            Some(_) => {}
+                            None => outputs.push(other),
+                        }
+                    }
+                }
+                outputs
+            }
+            SetExpr::Values(values) => {
+                self.bind_exprs(values)?;
+                (1..=values.rows.first().map_or(0, |row| row.len()))
+                    .map(|position| format!("column{position}"))
+                    .collect()
+            }
+            _ => return Err(Error::unsupported("only SELECT and VALUES are supported within a query")),
+        };
+        Ok(Scope { outputs, ..Scope::default() })
+    }
+
+    fn bind_select(&mut self, select: &mut Select) -> Result<Scope> {
+        refuse([
+            ("SELECT INTO", select.into.is_some()),
+            ("PREWHERE", select.prewhere.is_some()),
+            ("CONNECT BY", !select.connect_by.is_empty()),
+            ("EXCLUDE after the select list", select.exclude.is_some()),
+            ("SELECT AS STRUCT or AS VALUE", select.value_table_mode.is_some()),
+        ])?;
+        if select.projection.is_empty() && !select.from.is_empty() {
+            select.projection.push(SelectItem::Wildcard(WildcardAdditionalOptions::default()));
+        }
+        self.scopes.push(Scope::default());
+        select.from.iter_mut().try_for_each(|from| self.bind_from(from))?;
+        self.scope().outputs = self.bind_projection(&mut select.projection)?;
+        select.named_window.iter_mut().for_each(|window| window.0.value = window.0.value.to_lowercase());
+        self.bind_exprs(&mut select.selection)?;
+        self.bind_exprs(&mut select.group_by)?;
+        self.bind_exprs(&mut select.having)?;
+        self.bind_exprs(&mut select.named_window)?;
+        self.bind_exprs(&mut select.qualify)?;
+        self.bind_exprs(&mut select.distinct)?;
+        Ok(self.scopes.pop().unwrap_or_default())
+    }
+
+    fn scope(&mut self) -> &mut Scope {
+        let innermost = self.scopes.len() - 1;
+        &mut self.scopes[innermost]
+    }
+
+    /// Names every item: an expression without an alias is named by its text.
+    fn bind_projection(&mut self, items: &mut [SelectItem]) -> Result<Vec<String>> {
+        let mut expansions = items.iter_mut().map(|item| self.bind_wildcard(item)).collect::<Result<Vec<_>>>()?;
+        let mut taken: HashSet<_> = expansions.iter().flatten().flatten().cloned().collect();
+        for (position, (item, expansion)) in
+            items.iter_mut().zip(&mut expansions).enumerate().filter(|(_, (_, expansion))| expansion.is_none())
+        {
+            let (expr, alias) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, None),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
+                _ => return Err(Error::unsupported(format!("{item} is not supported"))),
+            };
+            let text = alias.clone().unwrap_or_else(|| expr.to_string());
+            self.bind_exprs(expr)?;
+            let (mut name, mut needs_alias) = match (&*expr, alias) {
+                (Expr::Identifier(column), None) => (column.value.clone(), false),
+                (Expr::CompoundIdentifier(parts), None) => (parts[parts.len() - 1].value.clone(), parts.len() > 2),
+                // A struct unnests into several columns, which bring their own names.
+                (Expr::Function(call), None) if call.name.to_string().eq_ignore_ascii_case("unnest") => (text, false),
+                _ => (text, true),
+            };
+            if !taken.insert(name.clone()) {
+                (name, needs_alias) = (format!("{name}{REPEAT_MARK}{position}"), true);
+            }
+            if needs_alias {
+                *item = SelectItem::ExprWithAlias {
+                    expr: std::mem::replace(expr, Expr::value(Value::Null)),
+                    alias: exact(&name),
+                };
+            }
+            *expansion = Some(vec![name]);
+        }
+        Ok(expansions.into_iter().flatten().flatten().collect())
+    }
+
+    /// The columns of `*` or `t.*`, or `None` for any other item.
+    fn bind_wildcard(&mut self, item: &mut SelectItem) -> Result<Option<Vec<String>>> {
+        let (mut columns, options) = match item {
+            SelectItem::Wildcard(options) => {
+                (self.scope().relations.iter().flat_map(|relation| relation.columns.clone()).collect(), options)
+            }
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                let parts: Vec<_> = name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect();
+                let Some(relation) = self.scope().relation(&parts)? else { return Ok(Some(Vec::new())) };
+                *name = ObjectName::from(vec![exact(&relation.name)]);
+                (relation.columns.clone(), options)
+            }
+            _ => return Ok(None),
+        };
+        refuse([("ILIKE after *", options.opt_ilike.is_some()), ("an alias for *", options.opt_alias.is_some())])?;
+        let mut excluded: Vec<&mut Ident> = match &mut options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => scope::last_part(name).into_iter().collect(),
+            Some(ExcludeSelectItem::Multiple(names)) => names.iter_mut().filter_map(scope::last_part).collect(),
+            None => Vec::new(),
+        };
+        excluded.extend(
+            options
+                .opt_except
+                .iter_mut()
+                .flat_map(|except| std::iter::once(&mut except.first_element).chain(&mut except.additional_elements)),
+        );
+        for name in excluded {
+            scope::respell(name, &columns)?;
+            columns.retain(|column| *column != name.value);
+        }
+        for replaced in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items) {
+            scope::respell(&mut replaced.column_name, &columns)?;
+            self.bind_exprs(&mut replaced.expr)?;
+        }
+        Ok(Some(columns))
+    }
+}
+
+fn fetch_to_limit(query: &mut Query) -> Result<()> {
+    let Some(fetch) = query.fetch.take() else { return Ok(()) };
+    refuse([("FETCH with PERCENT or WITH TIES", fetch.percent || fetch.with_ties)])?;
+    match query.limit_clause.get_or_insert(LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() })
+    {
+        LimitClause::LimitOffset { limit: limit @ None, .. } => {
+            *limit = Some(fetch.quantity.unwrap_or(Expr::value(Value::Number("1".into(), false))))
+        }
+        _ => return Err(Error::invalid("a query cannot have both LIMIT and FETCH")),
+    }
+    Ok(())
+}

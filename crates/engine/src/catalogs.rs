@@ -1,0 +1,140 @@
+//! The catalogs that a session sees, and how the parts of a name divide among catalog, schema and table.
+
+use std::sync::Arc;
+
+use lakemoor_core::{Error, Namespace, Result, TableName, names};
+use lakemoor_registry::NamedCatalog;
+
+use crate::Session;
+use crate::scratch::SCRATCH_SCHEMA;
+use crate::system::{SYSTEM_SCHEMA, SYSTEM_TABLES};
+
+pub(crate) const INFORMATION_SCHEMA: &str = "information_schema";
+
+#[derive(Clone)]
+pub(crate) enum Mounted {
+    External(Arc<NamedCatalog>),
+    System,
+    Scratch,
+}
+
+impl Mounted {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::External(catalog) => catalog.name(),
+            Self::System => "system",
+            Self::Scratch => "datafusion",
+        }
+    }
+
+    /// Where a table is looked for if only its catalog is named.
+    pub fn default_namespace(&self) -> Namespace {
+        Namespace::parse(match self {
+            Self::External(_) => "default",
+            Self::System => SYSTEM_SCHEMA,
+            Self::Scratch => SCRATCH_SCHEMA,
+        })
+    }
+}
+
+fn namespace_of(parts: &[String]) -> Namespace {
+    Namespace::parse(&parts.join("."))
+}
+
+impl Session {
+    pub(crate) fn catalogs(&self) -> Vec<Mounted> {
+        let external =
+            self.engine.catalogs.iter().cloned().chain(self.state.lock().attached.clone()).map(Mounted::External);
+        [Mounted::System, Mounted::Scratch].into_iter().chain(external).collect()
+    }
+
+    fn find_catalog(&self, name: &str) -> Result<Option<Mounted>> {
+        let catalogs = self.catalogs();
+        let by_id = || catalogs.iter().find(|catalog| names::catalog_id(catalog.name()) == names::catalog_id(name));
+        Ok(names::find("catalog", name, &catalogs, |catalog| catalog.name())?.or_else(by_id).cloned())
+    }
+
+    pub(crate) fn catalog(&self, name: &str) -> Result<Mounted> {
+        self.find_catalog(name)?.ok_or_else(|| {
+            Error::not_found(format!("unknown catalog \"{name}\""))
+                .suggest(name, self.catalogs().iter().map(Mounted::name))
+                .hint("SHOW CATALOGS lists them.")
+        })
+    }
+
+    pub(crate) fn current(&self) -> Result<(Mounted, Namespace)> {
+        let (catalog, namespace) = {
+            let state = self.state.lock();
+            (state.catalog.clone(), state.namespace.clone())
+        };
+        Ok((self.catalog(&catalog)?, namespace))
+    }
+
+    /// Splits a schema's name. With several parts, the first is its catalog.
+    pub(crate) fn locate_schema(&self, parts: &[String]) -> Result<(Mounted, Namespace)> {
+        match parts {
+            [] => self.current(),
+            [_] => Ok((self.current()?.0, namespace_of(parts))),
+            [catalog, levels @ ..] => Ok((self.catalog(catalog)?, namespace_of(levels))),
+        }
+    }
+
+    /// Like [`Self::locate_schema`], but a lone name that is no schema of the current catalog may be a catalog.
+    /// The namespace is then `None`.
+    pub(crate) async fn locate_schema_or_catalog(&self, parts: &[String]) -> Result<(Mounted, Option<Namespace>)> {
+        let (current, namespace) = self.locate_schema(parts)?;
+        if let [name] = parts
+            && let Some(catalog) = self.find_catalog(name)?
+        {
+            let is_own = matches!(catalog, Mounted::External(_));
+            // The current catalog's outage must not cut the way to another.
+            if !is_own || self.find_namespace(&current, &namespace).await.is_err() {
+                return Ok((catalog, None));
+            }
+        }
+        Ok((current, Some(namespace)))
+    }
+
+    /// Splits a table's name. Schema and table are still as they were typed.
+    pub(crate) async fn locate_table(&self, parts: &[String]) -> Result<(Mounted, TableName)> {
+        let Some((table, schema)) = parts.split_last() else { return Err(Error::invalid("a table needs a name")) };
+        if schema.is_empty() && self.scratch_table(table).is_ok() {
+            return Ok((Mounted::Scratch, Mounted::Scratch.default_namespace().table(table)));
+        }
+        let (catalog, namespace) = self.locate_schema_or_catalog(schema).await?;
+        let namespace = namespace.unwrap_or_else(|| catalog.default_namespace());
+        let namespace = if matches!(catalog, Mounted::External(_)) {
+            namespace
+        } else {
+            self.find_namespace(&catalog, &namespace).await?
+        };
+        Ok((catalog, namespace.table(table)))
+    }
+
+    pub(crate) async fn find_namespace(&self, catalog: &Mounted, wanted: &Namespace) -> Result<Namespace> {
+        match catalog {
+            Mounted::External(catalog) => catalog.find_namespace(wanted, &self.notify).await,
+            _ if names::same_ignoring_case(&wanted.to_string(), &catalog.default_namespace().to_string()) => {
+                Ok(catalog.default_namespace())
+            }
+            _ => Err(Error::not_found(format!("schema {}.{wanted} not found", catalog.name()))
+                .hint(format!("Its only schema is {}.", catalog.default_namespace()))),
+        }
+    }
+
+    pub(crate) async fn namespaces(&self, catalog: &Mounted) -> Result<Vec<Namespace>> {
+        match catalog {
+            Mounted::External(catalog) => catalog.namespaces(&self.notify).await,
+            _ => Ok(vec![catalog.default_namespace()]),
+        }
+    }
+
+    /// `namespace` is exact.
+    pub(crate) async fn table_names(&self, catalog: &Mounted, namespace: &Namespace) -> Result<Vec<String>> {
+        match catalog {
+            Mounted::External(catalog) => catalog.tables(namespace, &self.notify).await,
+            Mounted::System => Ok(SYSTEM_TABLES.map(str::to_owned).to_vec()),
+            Mounted::Scratch => Ok(self.state.lock().scratch.keys().cloned().collect()),
+        }
+    }
+}

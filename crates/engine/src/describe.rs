@@ -1,0 +1,130 @@
+//! Columns and tables as SQL text, for `DESCRIBE`, `SHOW CREATE TABLE` and `information_schema`.
+
+use iceberg::spec::{NestedField, Schema, Transform};
+use itertools::Itertools;
+use lakemoor_catalog::IcebergMetadata;
+use lakemoor_core::{MASK, Result, is_sensitive_key, mask_urls};
+use lakemoor_formats::iceberg::{field_from_arrow, query_column, scalar_from_literal};
+use lakemoor_planner::sql_type_name;
+use lakemoor_scan::Column;
+
+use crate::sql::{quote_name, quote_text};
+
+#[derive(Clone)]
+pub(crate) struct ColumnDescription {
+    pub name: String,
+    pub data_type: String,
+    pub is_nullable: bool,
+    pub default: Option<String>,
+    pub comment: Option<String>,
+}
+
+impl ColumnDescription {
+    pub fn all_of(schema: &Schema) -> Result<Vec<Self>> {
+        schema.as_struct().fields().iter().map(|field| Self::of(field)).collect()
+    }
+
+    fn of(field: &NestedField) -> Result<Self> {
+        let column = query_column(field, "UTC")?;
+        let default = field.write_default.as_ref().map(|value| scalar_from_literal(value, &column)).transpose()?;
+        let default =
+            default.and_then(|value| arrow::util::display::array_value_to_string(&value.to_array().ok()?, 0).ok());
+        Ok(Self {
+            name: field.name.clone(),
+            data_type: type_name(&column),
+            is_nullable: !field.required,
+            default,
+            comment: field.doc.clone(),
+        })
+    }
+
+    /// For a result that is not an Iceberg table.
+    pub fn from_arrow(schema: &arrow::datatypes::Schema) -> Vec<Self> {
+        let describe = |field: &arrow::datatypes::FieldRef| {
+            let nested = field.data_type().is_nested().then(|| {
+                field_from_arrow(field.name(), field.data_type(), true, &mut 0)
+                    .and_then(|field| query_column(&field, "UTC"))
+                    .ok()
+            });
+            let data_type =
+                nested.flatten().map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
+            Self {
+                name: field.name().clone(),
+                data_type,
+                is_nullable: field.is_nullable(),
+                default: None,
+                comment: None,
+            }
+        };
+        schema.fields().iter().map(describe).collect()
+    }
+
+    pub fn nullable_word(&self) -> &'static str {
+        if self.is_nullable { "YES" } else { "NO" }
+    }
+}
+
+fn type_name(column: &Column) -> String {
+    use arrow::datatypes::DataType::{List, Map, Struct};
+    let mut inner = column.children.iter();
+    match column.data_type() {
+        Struct(_) => format!(
+            "STRUCT({})",
+            inner.map(|member| format!("{} {}", quote_name(member.field.name()), type_name(member))).join(", ")
+        ),
+        Map(..) => format!("MAP({})", inner.map(type_name).join(", ")),
+        List(_) => format!("{}[]", inner.next().map(type_name).unwrap_or_default()),
+        _ if column.is_uuid => "UUID".to_owned(),
+        other => column.unreadable_type.map_or_else(|| sql_type_name(other), str::to_uppercase),
+    }
+}
+
+/// `metadata` is `None` for a scratch table.
+pub(crate) fn create_table_sql(path: &[String], schema: &Schema, metadata: Option<&IcebergMetadata>) -> Result<String> {
+    let column = |column: ColumnDescription| {
+        let default = column.default.map(|value| format!(" DEFAULT {}", quote_text(&value))).unwrap_or_default();
+        let comment = column.comment.map(|text| format!(" COMMENT {}", quote_text(&text))).unwrap_or_default();
+        format!(
+            "  {} {}{}{default}{comment}",
+            quote_name(&column.name),
+            column.data_type,
+            if column.is_nullable { "" } else { " NOT NULL" }
+        )
+    };
+    let columns = ColumnDescription::all_of(schema)?.into_iter().map(column).join(",\n");
+    let mut sql = format!("CREATE TABLE {} (\n{columns}\n)", path.iter().map(|part| quote_name(part)).join("."));
+    let Some(IcebergMetadata { table, format_version, .. }) = metadata else { return Ok(sql) };
+
+    let partition_field = |field: &iceberg::spec::PartitionField| {
+        let name = schema.name_by_field_id(field.source_id)?;
+        let is_top_level = schema.as_struct().field_by_id(field.source_id).is_some();
+        let source = if is_top_level { quote_name(name) } else { name.split('.').map(quote_name).join(".") };
+        match field.transform {
+            Transform::Void => None,
+            Transform::Identity => Some(source),
+            Transform::Bucket(count) => Some(format!("bucket({count}, {source})")),
+            Transform::Truncate(width) => Some(format!("truncate({width}, {source})")),
+            other => Some(format!("{other}({source})")),
+        }
+    };
+    let partitioning = table.default_partition_spec().fields().iter().filter_map(partition_field).join(", ");
+    if !partitioning.is_empty() {
+        sql += &format!("\nPARTITIONED BY ({partitioning})");
+    }
+    let version = format_version.to_string();
+    let stored = table
+        .properties()
+        .iter()
+        .map(|(key, value)| (key.as_str(), value.as_str()))
+        .filter(|(key, _)| *key != "format-version")
+        .sorted();
+    let properties = [("format-version", version.as_str()), ("location", table.location())].into_iter().chain(stored);
+    let property = |(key, value)| {
+        format!(
+            "  {} = {}",
+            quote_text(key),
+            quote_text(&if is_sensitive_key(key) { MASK.into() } else { mask_urls(value) })
+        )
+    };
+    Ok(format!("{sql}\nWITH (\n{}\n)", properties.map(property).join(",\n")))
+}

@@ -1,0 +1,80 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use lakemoor_core::options::Options;
+use lakemoor_core::{Notify, Result};
+use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, NamedCatalog, Origin, Secret, SecretKind};
+use lakemoor_storage::MetadataCache;
+
+use crate::Session;
+use crate::errors::from_datafusion;
+
+const METADATA_CACHE_BYTES: usize = 256 << 20;
+const WRITER_BYTES: usize = 512 << 20;
+
+pub struct EngineOptions {
+    /// Holds the `home` catalog. It is created when first used.
+    pub home: PathBuf,
+    pub config: Config,
+    pub threads: usize,
+    /// In bytes. `None` means no limit.
+    pub memory_limit: Option<usize>,
+}
+
+/// What all sessions share.
+pub struct Engine {
+    pub(crate) catalogs: Vec<Arc<NamedCatalog>>,
+    pub(crate) secrets: Vec<Arc<Secret>>,
+    /// Serves the paths that no secret covers.
+    pub(crate) default_storage: Arc<Secret>,
+    pub(crate) default_catalog: String,
+    pub(crate) cache: MetadataCache,
+    pub(crate) runtime: Arc<RuntimeEnv>,
+    pub(crate) threads: usize,
+    pub(crate) writer_memory: usize,
+}
+
+impl Engine {
+    /// Connects to nothing.
+    pub fn new(options: EngineOptions) -> Result<Arc<Self>> {
+        let EngineOptions { home, config, threads, memory_limit } = options;
+        let share = |most: usize, divisor: usize| memory_limit.map_or(most, |limit| most.min(limit / divisor));
+        let cache_bytes = share(METADATA_CACHE_BYTES, 8);
+        let cache = MetadataCache::new(cache_bytes as u64);
+        let runtime = memory_limit
+            .into_iter()
+            .fold(RuntimeEnvBuilder::new(), |runtime, limit| runtime.with_memory_limit(limit - cache_bytes, 1.0));
+
+        let home = CatalogDefinition::new(
+            "home".into(),
+            CatalogKind::Sqlite,
+            &home.join("home").to_string_lossy(),
+            Options::default(),
+            None,
+            Path::new(""),
+        )?;
+        let configured = config.catalogs.into_iter().map(|definition| (definition, Origin::Config));
+        let catalogs = std::iter::once((home, Origin::BuiltIn)).chain(configured);
+        Ok(Arc::new(Self {
+            catalogs: catalogs
+                .map(|(definition, origin)| Arc::new(NamedCatalog::new(definition, origin, cache.clone())))
+                .collect(),
+            secrets: config.secrets,
+            default_storage: config.storage.map_or_else(
+                || Secret::new("[storage]".into(), SecretKind::S3, &Options::default()).map(Arc::new),
+                Ok,
+            )?,
+            default_catalog: config.default_catalog.unwrap_or("home".into()),
+            runtime: runtime.build_arc().map_err(from_datafusion)?,
+            writer_memory: share(WRITER_BYTES, 4),
+            cache,
+            threads,
+        }))
+    }
+
+    /// `notify` receives the session's notices as they arise.
+    pub fn session(self: &Arc<Self>, notify: Notify) -> Result<Arc<Session>> {
+        Session::new(self.clone(), notify).map(Arc::new)
+    }
+}

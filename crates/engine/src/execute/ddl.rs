@@ -1,0 +1,194 @@
+//! Creating and dropping schemas and tables.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast;
+use lakemoor_catalog::{NewTable, Purpose, TableEntry};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
+use lakemoor_registry::NamedCatalog;
+
+use super::definition::absolute_location;
+use super::unless;
+use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
+use crate::planning::Planning;
+use crate::scratch::ScratchTable;
+use crate::sql::CreateTable;
+use crate::{Output, Session};
+
+pub(super) fn external(catalog: Mounted) -> Result<Arc<NamedCatalog>> {
+    match catalog {
+        Mounted::External(catalog) => Ok(catalog),
+        other => Err(Error::new(
+            ErrorKind::Denied,
+            format!("catalog {} is built in, and cannot be changed like this", other.name()),
+        )),
+    }
+}
+
+/// Whether a lookup found something. Any failure but "not found" stays an error.
+fn exists<T>(lookup: Result<T>) -> Result<bool> {
+    unless(true, ErrorKind::NotFound, lookup.map(|_| true))
+}
+
+/// Settles a change whose reply was lost, by looking at whether it has happened.
+async fn settled(outcome: Result<()>, has_happened: impl Future<Output = Result<bool>>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::UnknownOutcome => match has_happened.await {
+            Ok(true) => Ok(()),
+            _ => Err(Error { hint: None, ..error }
+                .context("the outcome is unknown")
+                .hint("Look at the catalog before you try again.")),
+        },
+        known => known,
+    }
+}
+
+impl Session {
+    pub(super) async fn create_schema(&self, name: &[String], location: Option<String>) -> Result<()> {
+        let (catalog, mut namespace) = self.locate_schema(name)?;
+        let catalog = external(catalog)?;
+        let label = format!("schema {}.{namespace}", catalog.name());
+        if namespace.0.iter().any(String::is_empty) || namespace.to_string().eq_ignore_ascii_case(INFORMATION_SCHEMA) {
+            return Err(Error::invalid(format!("{label} cannot have that name")));
+        } else if exists(catalog.find_namespace(&namespace, &self.notify).await)? {
+            return Err(Error::already_exists(format!("{label} already exists")));
+        }
+        if let Some((last, above @ [_, ..])) = namespace.0.split_last()
+            && let Ok(parent) = catalog.find_namespace(&Namespace(above.to_vec()), &self.notify).await
+        {
+            namespace = Namespace([&parent.0[..], std::slice::from_ref(last)].concat());
+        }
+        let location = location.as_deref().map(absolute_location).transpose()?;
+        let outcome =
+            catalog.writer(&namespace, &self.notify).await?.create_namespace(&namespace, location.as_deref()).await;
+        settled(outcome, async { exists(catalog.find_namespace(&namespace, &self.notify).await) })
+            .await
+            .map_err(|error| error.context(format!("cannot create {label}")))
+    }
+
+    pub(super) async fn drop_schema(&self, name: &[String], cascade: bool) -> Result<()> {
+        let (catalog, wanted) = self.locate_schema(name)?;
+        let catalog = external(catalog)?;
+        let namespace = catalog.find_namespace(&wanted, &self.notify).await?;
+        let (client, label) =
+            (catalog.writer(&namespace, &self.notify).await?, format!("schema {}.{namespace}", catalog.name()));
+        if let Some(child) = unless(true, ErrorKind::Invalid, client.namespaces(Some(&namespace)).await)?.first() {
+            return Err(
+                Error::invalid(format!("{label} is not empty: it holds the schema {child}")).hint("Drop that first.")
+            );
+        }
+        for table in catalog.tables(&namespace, &self.notify).await? {
+            if !cascade {
+                return Err(Error::invalid(format!("{label} is not empty: it holds the table {table}"))
+                    .hint("Drop its tables first, or add CASCADE."));
+            }
+            self.drop_exactly(&catalog, &namespace.table(table)).await?;
+        }
+        let outcome = client.drop_namespace(&namespace).await;
+        let is_gone = async { exists(catalog.find_namespace(&namespace, &self.notify).await).map(|exists| !exists) };
+        settled(outcome, is_gone).await.map_err(|error| error.context(format!("cannot drop {label}")))
+    }
+
+    pub(super) async fn drop_table(&self, name: &[String]) -> Result<()> {
+        match self.locate_table(name).await? {
+            (Mounted::Scratch, name) => {
+                self.scratch_table(&name.name).map(|(exact, _)| drop(self.state.lock().scratch.remove(&exact)))
+            }
+            (catalog, name) => {
+                let catalog = external(catalog)?;
+                // By listing, not loading, so that a table with damaged metadata can be dropped.
+                self.drop_exactly(&catalog, &catalog.find_table(&name, &self.notify).await?).await
+            }
+        }
+    }
+
+    async fn drop_exactly(&self, catalog: &NamedCatalog, name: &TableName) -> Result<()> {
+        let outcome = catalog.writer(&name.namespace, &self.notify).await?.drop_table(name).await;
+        let is_gone = async { Ok(catalog.load_exactly(name, Purpose::Describe, &self.notify).await?.is_none()) };
+        settled(outcome, is_gone)
+            .await
+            .map_err(|error| error.context(format!("cannot drop table {}.{name}", catalog.name())))
+    }
+}
+
+impl Planning {
+    pub(super) async fn create_table(self, create: CreateTable) -> Result<Output> {
+        let (if_not_exists, outcome) = (create.if_not_exists, self.create(create).await);
+        unless(if_not_exists, ErrorKind::AlreadyExists, outcome)
+            .map(|written| written.map_or(Output::Done, Output::Count))
+    }
+
+    /// Returns the number of rows written, if there is a query.
+    async fn create(mut self, mut create: CreateTable) -> Result<Option<u64>> {
+        let session = self.session.clone();
+        let (catalog, name) = match &create.name[..] {
+            [name] if create.temporary => (Mounted::Scratch, Mounted::Scratch.default_namespace().table(name)),
+            [name] => session.current().map(|(catalog, namespace)| (catalog, namespace.table(name)))?,
+            parts => session.locate_table(parts).await?,
+        };
+        let name = session.find_namespace(&catalog, &name.namespace).await?.table(name.name);
+        let (label, is_scratch) = (format!("table {}.{name}", catalog.name()), matches!(catalog, Mounted::Scratch));
+        let is_taken = session
+            .table_names(&catalog, &name.namespace)
+            .await?
+            .iter()
+            .any(|other| lakemoor_core::names::same_ignoring_case(other, &name.name));
+        if !is_scratch && create.temporary {
+            return Err(Error::invalid("a temporary table cannot be in another catalog than datafusion"));
+        } else if is_taken && !create.or_replace {
+            return Err(Error::already_exists(format!("{label} already exists")));
+        } else if is_taken && !is_scratch {
+            return Err(Error::unsupported(format!("{label} exists, and replacing a table is not supported"))
+                .hint("DROP it first."));
+        } else if is_scratch && !(create.partitioning.is_empty() && create.properties.is_empty()) {
+            return Err(Error::invalid("a table in memory has no partitions or properties"));
+        }
+
+        let plan = match create.query.take() {
+            Some(query) => Some(self.plan(query, ast::Statement::Query).await?),
+            None => None,
+        };
+        let result = plan.as_ref().map(|plan| self.result_schema(plan)).transpose()?;
+        let created = async {
+            let table = self.define_table(&create, result.as_deref())?;
+            if is_scratch {
+                self.create_scratch(name.name, table, plan).await
+            } else {
+                self.create_in(&*external(catalog)?, &name, table, plan).await
+            }
+        };
+        created.await.map_err(|error| error.context(format!("cannot create {label}")))
+    }
+
+    async fn create_scratch(&self, name: String, table: NewTable, plan: Option<LogicalPlan>) -> Result<Option<u64>> {
+        let mut table = ScratchTable::new(table.schema, &self.time_zone)?;
+        let mut written = None;
+        if let Some(plan) = plan {
+            table.batches = self.collect(plan, &table.schema).await?;
+            written = Some(table.batches.iter().map(|batch| batch.num_rows() as u64).sum());
+        }
+        let name = self.session.scratch_table(&name).map_or(name, |(replaced, _)| replaced);
+        self.session.state.lock().scratch.insert(name, table);
+        Ok(written)
+    }
+
+    async fn create_in(
+        &self,
+        catalog: &NamedCatalog,
+        name: &TableName,
+        table: NewTable,
+        plan: Option<LogicalPlan>,
+    ) -> Result<Option<u64>> {
+        let notify = &self.session.notify;
+        let client = catalog.writer(&name.namespace, notify).await?;
+        let Some(plan) = plan else {
+            let is_there = async { Ok(catalog.load_exactly(name, Purpose::Describe, notify).await?.is_some()) };
+            return settled(client.create(name, table).await, is_there).await.map(|()| None);
+        };
+        let staged = client.stage(name, table).await?;
+        self.write(catalog, name, TableEntry { storage: staged.storage.counted_in(self.io.clone()), ..staged }, plan)
+            .await
+            .map(Some)
+    }
+}

@@ -1,0 +1,138 @@
+//! `INSERT`, and the writing that `CREATE TABLE AS` shares with it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, SchemaRef};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
+use futures::TryStreamExt;
+use iceberg::spec::Schema;
+use lakemoor_catalog::TableEntry;
+use lakemoor_core::{Error, Result, TableName, names};
+use lakemoor_formats::iceberg::{TableWriter, query_column, scalar_from_literal};
+use lakemoor_registry::NamedCatalog;
+use lakemoor_scan::Column;
+
+use super::ddl::external;
+use crate::catalogs::Mounted;
+use crate::errors::position_of;
+use crate::planning::Planning;
+use crate::sql::name_parts;
+
+/// No table in a query is bound to this name, since all of those have a dot or are `iceberg_scan`.
+const TARGET: &str = "target of insert";
+
+/// What DataFusion needs to line up an `INSERT`'s values with a table's columns.
+struct Target {
+    schema: SchemaRef,
+    defaults: HashMap<String, Expr>,
+}
+
+impl TableSource for Target {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+}
+
+impl Target {
+    fn new(schema: &Schema, zone: &str) -> Result<Self> {
+        let (mut fields, mut defaults) = (Vec::new(), HashMap::new());
+        for field in schema.as_struct().fields() {
+            let column = query_column(field, zone)?;
+            if let Some(default) = &field.write_default {
+                defaults.insert(field.name.clone(), Expr::Literal(scalar_from_literal(default, &column)?, None));
+            }
+            // The writer checks for NULLs, and names the column.
+            fields.push(Field::clone(&column.field).with_nullable(true));
+        }
+        Ok(Self { schema: Arc::new(arrow::datatypes::Schema::new(fields)), defaults })
+    }
+}
+
+impl Planning {
+    pub(super) async fn insert(mut self, insert: ast::Insert) -> Result<u64> {
+        let ast::TableObject::TableName(name) = &insert.table else {
+            return Err(Error::unsupported("INSERT needs the name of a table"));
+        };
+        if insert.overwrite
+            || insert.replace_into
+            || insert.or.is_some()
+            || insert.on.is_some()
+            || insert.returning.is_some()
+            || insert.partitioned.is_some()
+        {
+            return Err(Error::unsupported(
+                "INSERT with OVERWRITE, OR REPLACE, ON CONFLICT, RETURNING or PARTITION is not supported",
+            ));
+        }
+        let session = self.session.clone();
+        let (catalog, wanted) = session.locate_table(&name_parts(name)?).await?;
+        if let Mounted::Scratch = catalog {
+            let (name, table) = session.scratch_table(&wanted.name)?;
+            let plan = self.plan_insert(insert, &table.definition).await?;
+            let batches = self.collect(plan, &table.schema).await?;
+            let written = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+            session.state.lock().scratch.entry(name).and_modify(|table| table.batches.extend(batches));
+            return Ok(written);
+        }
+        let catalog = external(catalog)?;
+        catalog.forget_recent();
+        let (name, entry) = self.load(&catalog, &wanted).await?;
+        let plan = self.plan_insert(insert, entry.metadata.table.current_schema()).await?;
+        self.write(&catalog, &name, entry, plan)
+            .await
+            .map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))
+    }
+
+    /// A plan with all the table's columns, in order.
+    async fn plan_insert(&mut self, mut insert: ast::Insert, schema: &Schema) -> Result<LogicalPlan> {
+        let known = || schema.as_struct().fields().iter().map(|field| &field.name);
+        for column in &mut insert.columns {
+            let (wanted, position) = (name_parts(column)?.join("."), position_of(ast::Spanned::span(column)));
+            let missing =
+                || Error::not_found(format!("column \"{wanted}\" not found")).suggest(&wanted, known()).at(position);
+            *column = ObjectName::from(vec![Ident::with_quote(
+                '"',
+                names::find("column", &wanted, known(), |name| *name)?.ok_or_else(missing)?,
+            )]);
+        }
+        self.add_source(TARGET.into(), Arc::new(Target::new(schema, &self.time_zone)?));
+        insert.table = ast::TableObject::TableName(ObjectName::from(vec![Ident::with_quote('"', TARGET)]));
+        let query = insert.source.take().ok_or_else(|| Error::unsupported("INSERT needs VALUES or a query"))?;
+        match self.plan(query, |query| ast::Statement::Insert(ast::Insert { source: Some(query), ..insert })).await? {
+            LogicalPlan::Dml(planned) => Ok(Arc::unwrap_or_clone(planned.input)),
+            _ => Err(Error::internal("an INSERT was planned as something else")),
+        }
+    }
+
+    pub(super) async fn write(
+        &self,
+        catalog: &NamedCatalog,
+        name: &TableName,
+        entry: TableEntry,
+        plan: LogicalPlan,
+    ) -> Result<u64> {
+        let client = catalog.writer(&name.namespace, &self.session.notify).await?;
+        let writer = TableWriter::new(entry, &self.time_zone, self.session.engine.writer_memory)?;
+        let rows = self.execute(&Self::cast_to(plan, &Column::schema(writer.columns()))?).await?;
+        let written = writer.append(rows.batches, client, name).await;
+        catalog.forget_recent();
+        written
+    }
+
+    /// The rows of a plan, for a scratch table with this schema.
+    pub(super) async fn collect(&self, plan: LogicalPlan, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        let rows = self.execute(&Self::cast_to(plan, schema)?).await?;
+        let in_shape = |batch: RecordBatch| {
+            RecordBatch::try_new(schema.clone(), batch.columns().to_vec())
+                .map_err(|error| Error::invalid(error.to_string()))
+        };
+        rows.batches.and_then(|batch| std::future::ready(in_shape(batch))).try_collect().await
+    }
+}

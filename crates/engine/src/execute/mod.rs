@@ -1,0 +1,98 @@
+//! Runs each kind of statement.
+
+mod attach;
+mod ddl;
+mod definition;
+mod insert;
+mod settings;
+mod show;
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast;
+use lakemoor_core::{Error, ErrorKind, Result};
+
+use crate::describe::ColumnDescription;
+use crate::planning::Planning;
+use crate::query_log::QueryRecord;
+use crate::sql::Statement;
+use crate::{Output, Session};
+
+impl Session {
+    pub(crate) async fn run(self: &Arc<Self>, statement: Statement, record: &QueryRecord) -> Result<Output> {
+        let planning = || Planning::new(self, record);
+        let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
+        match statement {
+            Statement::Query(query) => planning().query(query, ast::Statement::Query).await,
+            Statement::Explain { explain } => planning().explain(*explain).await,
+            Statement::Insert(insert) => planning().insert(*insert).await.map(Output::Count),
+            Statement::CreateTable(create) => planning().create_table(*create).await,
+            Statement::DropTable { name, if_exists } => {
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name).await))
+            }
+            Statement::CreateSchema { name, if_not_exists, location } => {
+                done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_schema(&name, location).await))
+            }
+            Statement::DropSchema { name, if_exists, cascade } => {
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_schema(&name, cascade).await))
+            }
+            Statement::CreateSecret { name, or_replace, if_not_exists, options } => {
+                done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_secret(name, or_replace, options)))
+            }
+            Statement::DropSecret { name, if_exists } => {
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_secret(&name)))
+            }
+            Statement::Attach { location, name, if_not_exists, options } => {
+                done(unless(if_not_exists, ErrorKind::AlreadyExists, self.attach(&location, name, options).await))
+            }
+            Statement::Detach { name, if_exists } => done(unless(if_exists, ErrorKind::NotFound, self.detach(&name))),
+            Statement::ShowSecrets => self.show_secrets().map(Output::from),
+            Statement::ShowCatalogs => self.catalogs_table().map(Output::from),
+            Statement::ShowSchemas { catalog } => self.show_schemas(catalog).await.map(Output::from),
+            Statement::ShowTables { schema } => self.show_tables(&schema).await.map(Output::from),
+            Statement::ShowCreateTable(name) => self.show_create_table(&name).await.map(Output::from),
+            Statement::Describe(name) => show::columns(&planning().describe(name).await?).map(Output::from),
+            Statement::DescribeQuery(query) => {
+                let mut planning = planning();
+                let plan = planning.plan(query, ast::Statement::Query).await?;
+                show::columns(&ColumnDescription::from_arrow(&*planning.result_schema(&plan)?)).map(Output::from)
+            }
+            Statement::UseCatalog(name) => done(self.catalog(&name).map(|catalog| self.enter(&catalog, None))),
+            Statement::Use(name) => done(self.use_schema(&name).await),
+            Statement::Set { setting, value } => done(self.set(&setting, value.as_deref())),
+            Statement::Show { setting } => self.show_setting(&setting).map(Output::from),
+        }
+    }
+}
+
+/// `IF EXISTS` and `IF NOT EXISTS` each forgive one kind of error.
+fn unless<T: Default>(forgiven: bool, kind: ErrorKind, outcome: Result<T>) -> Result<T> {
+    outcome.or_else(|error| if forgiven && error.kind == kind { Ok(T::default()) } else { Err(error) })
+}
+
+impl Planning {
+    async fn query(
+        mut self,
+        query: Box<ast::Query>,
+        wrap: impl FnOnce(Box<ast::Query>) -> ast::Statement,
+    ) -> Result<Output> {
+        let plan = self.plan(query, wrap).await?;
+        self.execute(&plan).await.map(Output::Rows)
+    }
+
+    async fn explain(self, mut explain: ast::Statement) -> Result<Output> {
+        let ast::Statement::Explain { statement, .. } = &explain else {
+            return Err(Error::unsupported("EXPLAIN takes a query"));
+        };
+        let ast::Statement::Query(query) = statement.as_ref().clone() else {
+            return Err(Error::unsupported("EXPLAIN is supported only for queries"));
+        };
+        let wrap = |bound| {
+            if let ast::Statement::Explain { statement, .. } = &mut explain {
+                **statement = ast::Statement::Query(bound);
+            }
+            explain
+        };
+        self.query(query, wrap).await
+    }
+}

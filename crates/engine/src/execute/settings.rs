@@ -1,0 +1,64 @@
+//! `USE`, `SET` and `SHOW` of a setting. These are the only settings; none of DataFusion's can be reached.
+
+use arrow::array::RecordBatch;
+use arrow::array::timezone::Tz;
+use lakemoor_core::{Error, Namespace, Result};
+
+use crate::Session;
+use crate::catalogs::Mounted;
+use crate::system::text_rows;
+
+fn unknown(setting: &str) -> Error {
+    Error::invalid(format!("unknown setting \"{setting}\""))
+        .hint("The settings are TIME ZONE and pruning. SHOW also takes CATALOGS, SCHEMAS, TABLES and SECRETS.")
+}
+
+impl Session {
+    pub(super) fn enter(&self, catalog: &Mounted, namespace: Option<Namespace>) {
+        let mut state = self.state.lock();
+        (state.catalog, state.namespace) =
+            (catalog.name().to_owned(), namespace.unwrap_or_else(|| catalog.default_namespace()));
+    }
+
+    pub(super) async fn use_schema(&self, name: &[String]) -> Result<()> {
+        let (catalog, mut namespace) = self.locate_schema_or_catalog(name).await?;
+        if let Some(wanted) = &namespace {
+            namespace = Some(self.find_namespace(&catalog, wanted).await?);
+        }
+        self.enter(&catalog, namespace);
+        Ok(())
+    }
+
+    /// `None` restores the default.
+    pub(super) fn set(&self, setting: &str, value: Option<&str>) -> Result<()> {
+        let mut state = self.state.lock();
+        match setting {
+            "time_zone" | "timezone" => {
+                let zone = value.filter(|zone| !zone.eq_ignore_ascii_case("utc")).unwrap_or("UTC");
+                zone.parse::<Tz>().map_err(|_| {
+                    Error::invalid(format!("unknown time zone '{zone}'"))
+                        .hint("Write a name such as 'Europe/Paris', or an offset such as '+02:00'.")
+                })?;
+                state.time_zone = zone.into();
+            }
+            "pruning" => {
+                state.pruning = match value.map(str::to_lowercase).as_deref() {
+                    None | Some("true" | "on") => true,
+                    Some("false" | "off") => false,
+                    Some(_) => return Err(Error::invalid("pruning must be true or false")),
+                }
+            }
+            _ => return Err(unknown(setting)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn show_setting(&self, setting: &str) -> Result<RecordBatch> {
+        let state = self.state.lock();
+        match setting {
+            "time_zone" | "timezone" => text_rows(["time_zone"], [[&state.time_zone]]),
+            "pruning" => text_rows(["pruning"], [[state.pruning.to_string()]]),
+            _ => Err(unknown(setting)),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `SHOW` and `DESCRIBE`.
+
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use lakemoor_catalog::Purpose;
+use lakemoor_core::{Error, Result};
+
+use crate::Session;
+use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
+use crate::describe::{ColumnDescription, create_table_sql};
+use crate::planning::Planning;
+use crate::sql::Name;
+use crate::system::text_rows;
+use crate::tables::{TableRequest, path_of};
+
+pub(super) fn columns(columns: &[ColumnDescription]) -> Result<RecordBatch> {
+    text_rows(
+        ["column_name", "data_type", "is_nullable"],
+        columns.iter().map(|column| [&column.name, &column.data_type, column.nullable_word()]),
+    )
+}
+
+impl Session {
+    pub(super) fn show_secrets(&self) -> Result<RecordBatch> {
+        text_rows(["name", "type"], self.secrets().iter().map(|secret| [&secret.name, secret.kind.name()]).sorted())
+    }
+
+    pub(super) async fn show_schemas(&self, catalog: Option<String>) -> Result<RecordBatch> {
+        let catalog = catalog.map_or_else(|| self.current().map(|(catalog, _)| catalog), |name| self.catalog(&name))?;
+        text_rows(["name"], self.namespaces(&catalog).await?.iter().map(|namespace| [namespace.to_string()]))
+    }
+
+    pub(super) async fn show_tables(&self, schema: &[String]) -> Result<RecordBatch> {
+        let (catalog, namespace) = self.locate_schema_or_catalog(schema).await?;
+        let namespace =
+            self.find_namespace(&catalog, &namespace.unwrap_or_else(|| catalog.default_namespace())).await?;
+        text_rows(["name"], self.table_names(&catalog, &namespace).await?.iter().map(|name| [name]))
+    }
+
+    pub(super) async fn show_create_table(&self, name: &[String]) -> Result<RecordBatch> {
+        let sql = match self.locate_table(name).await? {
+            (Mounted::External(catalog), name) => {
+                let (name, entry) = catalog.load(&name, Purpose::Describe, &self.notify).await?;
+                create_table_sql(
+                    &path_of(catalog.name(), &name),
+                    entry.metadata.table.current_schema(),
+                    Some(&entry.metadata),
+                )?
+            }
+            (Mounted::Scratch, name) => {
+                let (exact, table) = self.scratch_table(&name.name)?;
+                create_table_sql(
+                    &path_of(Mounted::Scratch.name(), &name.namespace.table(exact)),
+                    &table.definition,
+                    None,
+                )?
+            }
+            (Mounted::System, name) => {
+                return Err(
+                    Error::invalid(format!("system.{} is built in", name.name)).hint("DESCRIBE shows its columns.")
+                );
+            }
+        };
+        text_rows(["create_table"], [[sql]])
+    }
+}
+
+impl Planning {
+    pub(super) async fn describe(&self, parts: Name) -> Result<Vec<ColumnDescription>> {
+        let session = &self.session;
+        let is_derived = parts.iter().any(|part| part.contains('$') || part.eq_ignore_ascii_case(INFORMATION_SCHEMA));
+        match if is_derived { None } else { Some(session.locate_table(&parts).await?) } {
+            Some((Mounted::External(catalog), name)) => ColumnDescription::all_of(
+                catalog.load(&name, Purpose::Describe, &session.notify).await?.1.metadata.table.current_schema(),
+            ),
+            Some((Mounted::Scratch, name)) => {
+                ColumnDescription::all_of(&session.scratch_table(&name.name)?.1.definition)
+            }
+            _ => Ok(ColumnDescription::from_arrow(
+                &self
+                    .open_table(&TableRequest { parts, arguments: Vec::new(), is_function: false })
+                    .await?
+                    .provider
+                    .schema(),
+            )),
+        }
+    }
+}

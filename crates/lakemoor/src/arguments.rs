@@ -1,0 +1,81 @@
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{Parser, Subcommand};
+use lakemoor_core::{Error, Result};
+use lakemoor_engine::Config;
+
+use crate::output::Format;
+
+const LEAST_MEMORY: ByteSize = ByteSize::mb(1);
+
+/// Query Iceberg tables in the catalogs that you already have.
+///
+/// Without -c or -f it reads statements from standard input, as a shell if that is a terminal.
+/// State is kept in LAKEMOOR_HOME, which by default is in the platform's data folder.
+#[derive(Parser)]
+#[command(name = "lakemoor", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// Run these statements, and stop at the first error
+    #[arg(short = 'c', value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
+    pub sql: Option<String>,
+
+    /// Run the statements in this file, and stop at the first error
+    #[arg(short = 'f', value_name = "FILE")]
+    pub file: Option<PathBuf>,
+
+    /// The configuration file [default: lakemoor.toml in LAKEMOOR_HOME, if it is there]
+    #[arg(long, global = true, env = "LAKEMOOR_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// How results are written
+    #[arg(long, global = true, value_enum, default_value_t = Format::Table, ignore_case = true)]
+    pub format: Format,
+
+    /// Report how long each statement took
+    #[arg(long, global = true)]
+    pub timing: bool,
+
+    /// The most memory that queries and caches may hold, such as 4GB [default: no limit]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
+    pub memory_limit: Option<usize>,
+
+    /// How many threads run queries [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load sample tables into the catalog `home` and query them
+    Demo,
+}
+
+fn parse_memory(text: &str) -> Result<usize, String> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= LEAST_MEMORY);
+    size.and_then(|size| size.as_u64().try_into().ok())
+        .ok_or_else(|| "write a size of at least 1MB, such as 512MB or 4GB".to_owned())
+}
+
+impl Arguments {
+    pub fn home(&self) -> Result<PathBuf> {
+        let chosen = std::env::var_os("LAKEMOOR_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let home = chosen.or_else(|| Some(dirs::data_dir()?.join("lakemoor")));
+        home.ok_or_else(|| Error::invalid("this platform has no data folder").hint("Set LAKEMOOR_HOME."))
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let in_home = self.home()?.join("lakemoor.toml");
+        self.config
+            .as_ref()
+            .or(in_home.exists().then_some(&in_home))
+            .map_or_else(|| Ok(Config::default()), |path| Config::read(path))
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+}

@@ -1,0 +1,281 @@
+//! `lakemoor.toml`.
+
+mod document;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lakemoor_core::options::{OptionSpec, OptionType, Options, option};
+use lakemoor_core::{Error, Result, names};
+use zeroize::Zeroizing;
+
+use self::document::{Document, Entry};
+use crate::{CatalogDefinition, CatalogKind, Secret, SecretKind, s3_options};
+
+const SECTIONS: [&str; 5] = ["catalog", "catalogs", "secrets", "storage", "query"];
+const LOCATION_KEYS: [&str; 3] = ["uri", "location", "path"];
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub catalogs: Vec<CatalogDefinition>,
+    pub secrets: Vec<Arc<Secret>>,
+    /// `[storage]`, which serves the paths that no secret covers.
+    pub storage: Option<Arc<Secret>>,
+    pub default_catalog: Option<String>,
+}
+
+impl Config {
+    pub const BUILT_IN_CATALOGS: [&str; 3] = ["home", "system", "datafusion"];
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+        Self::parse(path, &Zeroizing::new(text))
+    }
+
+    /// Connects to nothing. `path` is for errors, and relative paths start at its folder.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let document = Document { path, text };
+        let root = document.parse()?;
+        let mut sections = document.entries(&root);
+        // Catalogs name secrets, and [query] names a catalog.
+        sections.sort_by_key(|section| (section.key != "secrets", section.key == "query"));
+        let (mut config, base) = (Self::default(), path.parent().unwrap_or(path));
+        for section in &sections {
+            match section.key.as_str() {
+                "secrets" => section.table()?.iter().try_for_each(|secret| config.add_secret(secret))?,
+                "catalogs" => section
+                    .table()?
+                    .iter()
+                    .try_for_each(|at| config.add_catalog(at, &at.table()?, Some(at.name), None, base))?,
+                "catalog" => config.add_catalog_section(section, base)?,
+                "storage" => config.set_storage(section)?,
+                "query" => section.table()?.iter().try_for_each(|setting| config.set_query(setting))?,
+                "auth" | "attach" | "policy" | "cluster" => {
+                    return Err(section.locate(Error::unsupported("this section is not supported yet")));
+                }
+                key => {
+                    return Err(section
+                        .invalid("unknown section")
+                        .suggest(key, SECTIONS)
+                        .hint(format!("The sections are: {}.", SECTIONS.join(", "))));
+                }
+            }
+        }
+        Ok(config)
+    }
+
+    fn catalog_names(&self) -> Vec<&str> {
+        self.catalogs.iter().map(|catalog| catalog.name.as_str()).chain(Self::BUILT_IN_CATALOGS).collect()
+    }
+
+    fn add_secret(&mut self, at: &Entry<'_>) -> Result<()> {
+        let entries = at.table()?;
+        let kind = required(at, &entries, &["type"])?;
+        let kind = SecretKind::named(&kind.text()?).map_err(|error| kind.locate(error))?;
+        let table =
+            [&kind.options()[..], &[option("scope", OptionType::Text), option("roles", OptionType::List)]].concat();
+        let mut options = Options::default();
+        set_all(&mut options, &table, entries.iter().filter(|entry| entry.key != "type"), "")?;
+        required(at, &entries, &["scope"]).map_err(|error| {
+            error.hint("A shared secret says where it may be sent, as in scope = \"https://catalog.example/\".")
+        })?;
+        self.secrets.push(Arc::new(Secret::new(at.name.to_owned(), kind, &options).map_err(|error| at.locate(error))?));
+        Ok(())
+    }
+
+    /// `[catalog]` holds the `[[catalog.KIND]]` blocks, and any other keys are those of the catalog "main".
+    fn add_catalog_section(&mut self, section: &Entry<'_>, base: &Path) -> Result<()> {
+        let (lists, own): (Vec<_>, Vec<_>) = section.table()?.into_iter().partition(|entry| entry.blocks().is_some());
+        for list in &lists {
+            let kind = CatalogKind::named(list.name).map_err(|error| list.locate(error))?;
+            list.blocks()
+                .iter()
+                .flatten()
+                .try_for_each(|at| self.add_catalog(at, &at.table()?, None, Some(kind), base))?;
+        }
+        if let Some(single) = own.iter().find(|entry| entry.table().is_ok() && !entry.key.ends_with("_storage")) {
+            return Err(single
+                .invalid("it is not a block")
+                .hint(format!("Write [[catalog.{0}]] for a kind, or [catalogs.{0}] for a name.", single.name)));
+        } else if !own.is_empty() {
+            self.add_catalog(section, &own, Some("main"), None, base)?;
+            self.default_catalog = Some("main".to_owned());
+        }
+        Ok(())
+    }
+
+    /// What the form of the block does not give, its keys must.
+    fn add_catalog(
+        &mut self,
+        at: &Entry<'_>,
+        entries: &[Entry<'_>],
+        name: Option<&str>,
+        kind: Option<CatalogKind>,
+        base: &Path,
+    ) -> Result<()> {
+        let mut table = LOCATION_KEYS.map(|key| option(key, OptionType::Text)).to_vec();
+        table.extend(name.is_none().then_some(option("name", OptionType::Text)));
+        table.extend(kind.is_none().then_some(option("type", OptionType::Text)));
+        let kind = kind.map_or_else(
+            || {
+                required(at, entries, &["type"])
+                    .and_then(|kind| CatalogKind::named(&kind.text()?).map_err(|error| kind.locate(error)))
+            },
+            Ok,
+        )?;
+        table.extend(kind.options());
+
+        let mut options = Options::default();
+        for entry in entries {
+            match storage_block(entry)? {
+                Some(block) => set_all(&mut options, &table, &block, "s3-")?,
+                None => set_all(&mut options, &table, [entry], "")?,
+            }
+        }
+        let name = name.map_or_else(|| required(at, entries, &["name"])?.text(), |name| Ok(name.to_owned()))?;
+        if let Some(other) =
+            self.catalog_names().into_iter().find(|other| names::catalog_id(other) == names::catalog_id(&name))
+        {
+            return Err(at
+                .invalid(format!("the name \"{name}\" is taken by the catalog {other}"))
+                .hint("Choose another name."));
+        }
+        let secret =
+            entries.iter().find(|entry| entry.key == "secret").map(|entry| self.secret_named_by(entry)).transpose()?;
+        let location = required(at, entries, &LOCATION_KEYS)?;
+        let definition = CatalogDefinition::new(name, kind, &location.text()?, options, secret, base);
+        self.catalogs
+            .push(definition.map_err(|error| {
+                if error.message.starts_with("the location") { location } else { at }.locate(error)
+            })?);
+        Ok(())
+    }
+
+    fn secret_named_by(&self, entry: &Entry<'_>) -> Result<Arc<Secret>> {
+        let name = entry.text()?;
+        // The name is not quoted, because people put the credential itself here.
+        let missing = || {
+            let error = entry
+                .locate(Error::not_found("secret not found"))
+                .suggest(&name, self.secrets.iter().map(|secret| &secret.name));
+            error.hint("It must be the name of a [secrets.NAME] section.")
+        };
+        self.secrets.iter().find(|secret| secret.name == name).cloned().ok_or_else(missing)
+    }
+
+    fn set_storage(&mut self, section: &Entry<'_>) -> Result<()> {
+        let mut options = Options::default();
+        for entry in section.table()? {
+            let block = storage_block(&entry)?
+                .ok_or_else(|| entry.invalid("unknown storage block").hint("Write s3-storage = { ... }."))?;
+            set_all(&mut options, s3_options::BLOCK, &block, "")?;
+        }
+        self.storage = Some(Arc::new(Secret::new("[storage]".into(), SecretKind::S3, &options)?));
+        Ok(())
+    }
+
+    fn set_query(&mut self, setting: &Entry<'_>) -> Result<()> {
+        match (setting.key.as_str(), setting.text()?) {
+            ("default_catalog", name) => {
+                let known = self.catalog_names();
+                let found = names::find("catalog", &name, known.iter().copied(), |name| *name)?.map(str::to_owned);
+                self.default_catalog =
+                    Some(found.ok_or_else(|| {
+                        setting.invalid(format!("unknown catalog \"{name}\"")).suggest(&name, &known)
+                    })?);
+                Ok(())
+            }
+            ("catalog_discovery", mode) if mode == "static" => Ok(()),
+            ("catalog_discovery" | "discovery_catalog" | "discovery_ttl", _) => {
+                Err(setting.locate(Error::unsupported("catalog discovery is not supported yet")))
+            }
+            (key, _) => Err(setting.invalid("unknown option").suggest(key, ["default_catalog", "catalog_discovery"])),
+        }
+    }
+}
+
+/// The one entry that has one of `keys`, which are spellings of the same thing.
+fn required<'a, 'e>(at: &Entry<'_>, entries: &'a [Entry<'e>], keys: &[&str]) -> Result<&'a Entry<'e>> {
+    let mut found = entries.iter().filter(|entry| keys.contains(&entry.key.as_str()));
+    match (found.next(), found.next()) {
+        (Some(entry), None) => Ok(entry),
+        (Some(first), Some(second)) => Err(second.invalid(format!("it repeats \"{}\"", first.name))),
+        (None, _) => Err(at.invalid(format!("the key \"{}\" is missing", keys[0]))),
+    }
+}
+
+fn storage_block<'a>(entry: &Entry<'a>) -> Result<Option<Vec<Entry<'a>>>> {
+    match entry.key.as_str() {
+        "s3_storage" => entry.table().map(Some),
+        "oss_storage" | "azure_storage" | "gcs_storage" => {
+            Err(entry.locate(Error::unsupported("this kind of storage is not supported yet")))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn set_all<'a>(
+    options: &mut Options,
+    table: &[OptionSpec],
+    entries: impl IntoIterator<Item = &'a Entry<'a>>,
+    prefix: &str,
+) -> Result<()> {
+    entries.into_iter().try_for_each(|entry| {
+        options.set(table, &format!("{prefix}{}", entry.name), entry.raw()?).map_err(|error| entry.locate(error))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse(Path::new("etc/lakemoor.toml"), text)
+    }
+
+    #[test]
+    fn all_three_forms_stand_in_one_file() {
+        let config = parse(
+            r#"
+            [catalog]
+            type = "sqlite"
+            uri = "main"
+            [[catalog.iceberg_rest]]
+            name = "prod"
+            uri = "http://127.0.0.1:1"
+            s3-storage = { Region = "eu", path-style-access = "true" }
+            [catalogs.sales]
+            type = "sqlite"
+            uri = "${CARGO_PKG_NAME}"
+            "#,
+        )
+        .unwrap();
+        assert_eq!(config.catalogs.iter().map(|catalog| &catalog.name).collect::<Vec<_>>(), ["prod", "main", "sales"]);
+        assert_eq!(config.default_catalog.as_deref(), Some("main"));
+        assert_eq!(config.catalogs[0].options.flag("s3_path_style_access"), Some(true));
+    }
+
+    #[test]
+    fn a_mistake_names_the_file_the_line_and_the_key_but_no_value() {
+        let cases = [
+            ("[catalogs.a]\ntype = 'sqlite'\nuri = 'x'\nreadonly = true", "line 4, key \"readonly\": unknown option"),
+            ("[catalogs.a]\ntype = 'sqlite'\nuri = 'x'\nread_only = 'hunter2'", "line 4, key \"read_only\""),
+            ("[secrets.a]\ntoken = hunter2", "line 2, key \"token\""),
+            ("[catalogs.a]\ntype = 'iceberg_rest'\nuri = 'http://u:hunter2@h'", "line 3, key \"uri\""),
+            ("[catalogs.a]\ntype = 'iceberg_rest'\nsecret = 'hunter2'", "line 3, key \"secret\": secret not found"),
+            (
+                "[catalogs.a]\ntype = 'sqlite'\nuri = '${LAKEMOOR_UNSET}'",
+                "line 3, key \"uri\": the environment variable LAKEMOOR_UNSET",
+            ),
+            ("\n[catalogs.Home]\ntype = 'sqlite'\nuri = 'x'", "line 2, key \"Home\": the name \"Home\" is taken"),
+        ];
+        for (text, expected) in cases {
+            let error = parse(text).unwrap_err().to_string();
+            assert!(
+                error.starts_with(&format!("etc/lakemoor.toml, {expected}")) && !error.contains("hunter2"),
+                "{error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,108 @@
+use std::collections::HashMap;
+use std::io::Cursor;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::error::ArrowError;
+use arrow_avro::reader::{Reader, ReaderBuilder, read_header_info};
+use arrow_avro::schema::AvroSchema;
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::{BATCH_ROWS, Batches};
+use crate::Column;
+use crate::column::child_fields;
+
+/// An Avro file in memory: a data file, or a table format's own metadata.
+pub struct AvroFile {
+    bytes: Bytes,
+    /// What is read, if that is less than the file has.
+    narrowed: Option<AvroSchema>,
+    schema: SchemaRef,
+    header: HashMap<Vec<u8>, Vec<u8>>,
+    pub columns: Vec<Column>,
+}
+
+impl AvroFile {
+    /// Fields whose ids are in `skipped` are not decoded.
+    pub fn open(bytes: Bytes, skipped: &[i32]) -> Result<Self, ArrowError> {
+        let truncated = || ArrowError::AvroError("the file is truncated, or is not Avro".into());
+        let header = read_header_info(&bytes[..]).map_err(|_| truncated())?;
+        // The decoder takes half a block for the end of the file.
+        if !bytes.ends_with(&header.sync()) {
+            return Err(truncated());
+        }
+        let written: Value = serde_json::from_str(&header.writer_schema()?.json_string)
+            .map_err(|error| ArrowError::AvroError(error.to_string()))?;
+        let mut wanted = written.clone();
+        drop_fields(&mut wanted, skipped);
+        let narrowed = (wanted != written).then(|| AvroSchema::new(wanted.to_string()));
+        let decoder = decoder(&bytes, narrowed.as_ref())?;
+        let header = decoder.avro_header().metadata().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
+        Ok(Self {
+            columns: with_ids(decoder.schema().fields(), &wanted),
+            bytes,
+            narrowed,
+            schema: decoder.schema(),
+            header,
+        })
+    }
+
+    /// A value from the header's metadata.
+    pub fn header_value(&self, key: &str) -> Option<&str> {
+        str::from_utf8(self.header.get(key.as_bytes())?).ok()
+    }
+
+    pub fn read_all(&self) -> Result<RecordBatch, ArrowError> {
+        concat_batches(&self.schema, &self.read(None)?.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    pub(super) fn read(&self, roots: Option<&[usize]>) -> Result<Batches<ArrowError>, ArrowError> {
+        let roots = roots.map_or_else(|| (0..self.columns.len()).collect(), <[usize]>::to_vec);
+        Ok(Box::new(decoder(&self.bytes, self.narrowed.as_ref())?.map(move |batch| batch?.project(&roots))))
+    }
+}
+
+fn decoder(bytes: &Bytes, narrowed: Option<&AvroSchema>) -> Result<Reader<Cursor<Bytes>>, ArrowError> {
+    let builder = narrowed.cloned().into_iter().fold(ReaderBuilder::new(), ReaderBuilder::with_reader_schema);
+    builder.with_batch_size(BATCH_ROWS).build(Cursor::new(bytes.clone()))
+}
+
+/// Looks through a union with null.
+fn non_null(kind: &Value) -> &Value {
+    kind.as_array().and_then(|branches| branches.iter().find(|branch| *branch != "null")).unwrap_or(kind)
+}
+
+fn id_of(id: &Value) -> Option<i32> {
+    id.as_i64()?.try_into().ok()
+}
+
+/// Also drops records without fields, which the decoder cannot build: an unpartitioned manifest has one.
+fn drop_fields(record: &mut Value, skipped: &[i32]) {
+    let Some(fields) = record.get_mut("fields").and_then(Value::as_array_mut) else { return };
+    fields.retain_mut(|field| {
+        field.get_mut("type").into_iter().for_each(|kind| drop_fields(kind, skipped));
+        let is_empty = non_null(&field["type"])["fields"].as_array().is_some_and(Vec::is_empty);
+        !is_empty && id_of(&field["field-id"]).is_none_or(|id| !skipped.contains(&id))
+    });
+}
+
+/// `fields` are the children of the Avro type `parent`.
+fn with_ids(fields: &[FieldRef], parent: &Value) -> Vec<Column> {
+    let column = |(position, field): (usize, &FieldRef)| {
+        let (id, kind) = match (parent["type"].as_str(), position) {
+            (Some("array"), _) => (&parent["element-id"], &parent["items"]),
+            (Some("map"), 0) => (&parent["key-id"], &Value::Null),
+            (Some("map"), _) => (&parent["value-id"], &parent["values"]),
+            _ => (&parent["fields"][position]["field-id"], &parent["fields"][position]["type"]),
+        };
+        let kind = non_null(kind);
+        let mut children = with_ids(&child_fields(field.data_type()), kind);
+        if kind["logicalType"] == "map" {
+            children = children.pop().map(|pair| pair.children).unwrap_or_default();
+        }
+        Column::new(id_of(id), field.clone(), children)
+    };
+    fields.iter().enumerate().map(column).collect()
+}

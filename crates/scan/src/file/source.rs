@@ -1,0 +1,64 @@
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lakemoor_core::{Error, Result};
+use lakemoor_storage::Storage;
+use tokio::sync::OnceCell;
+
+use crate::StoredFile;
+
+/// Below this size, a second request costs more than the bytes that it would save.
+const READ_WHOLE_BELOW: u64 = 512 * 1024;
+const FOOTER_GUESS: u64 = 64 * 1024;
+
+/// The bytes of one file.
+#[derive(Clone)]
+pub(super) struct Source {
+    storage: Storage,
+    file: StoredFile,
+    whole: Arc<OnceCell<Bytes>>,
+}
+
+impl Source {
+    pub fn new(storage: Storage, file: StoredFile) -> Self {
+        Self { storage, file, whole: Arc::default() }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.file.size
+    }
+
+    pub fn damaged(&self, cause: impl Display) -> Error {
+        Error::corrupt(format!("cannot read {}: {cause}", self.file.location))
+    }
+
+    pub async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size()) {
+            return Err(self.damaged("its footer points past its end"));
+        }
+        if self.size() >= READ_WHOLE_BELOW {
+            return self.storage.read_ranges(&self.file.location, ranges).await;
+        }
+        let whole = self.whole.get_or_try_init(|| self.storage.read(&self.file.location)).await?;
+        if whole.len() as u64 != self.size() {
+            let cause = if (whole.len() as u64) < self.size() { "it is truncated" } else { "it has been replaced" };
+            return Err(self.damaged(format!(
+                "{cause}: it has {} bytes, not the recorded {}",
+                whole.len(),
+                self.size()
+            )));
+        }
+        Ok(ranges.iter().map(|range| whole.slice(range.start as usize..range.end as usize)).collect())
+    }
+
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_ranges(&[range]).await?.pop().unwrap_or_default())
+    }
+
+    /// The end of the file: at least `bytes`, and enough for most footers.
+    pub async fn tail(&self, bytes: u64) -> Result<Bytes> {
+        self.read(self.size().saturating_sub(bytes.max(FOOTER_GUESS))..self.size()).await
+    }
+}

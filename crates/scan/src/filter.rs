@@ -1,0 +1,118 @@
+//! The filters that a scan applies: the query's own, and those that joins and top-k set while it runs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Schema;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal};
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use crate::{Column, Pruner};
+
+/// A runtime filter is dropped if it passes more than this share of its first rows: the join repeats its work anyway.
+const USELESS_ABOVE: f64 = 0.6;
+const TRIAL_ROWS: u64 = 32 * 1024;
+
+/// The positions of the columns that `expr` reads, in order.
+pub(crate) fn positions_in(expr: &Arc<dyn PhysicalExpr>) -> Vec<usize> {
+    collect_columns(expr).iter().map(|column| column.index()).sorted().dedup().collect()
+}
+
+/// All the filters of one run of a scan.
+pub(crate) struct Filters {
+    table: Arc<[Column]>,
+    required: Option<Arc<dyn PhysicalExpr>>,
+    runtime: Vec<Arc<dyn PhysicalExpr>>,
+    prunes: bool,
+    latest: Mutex<Option<(Vec<u64>, Arc<FilterSnapshot>)>>,
+}
+
+/// The filters as they stand now.
+pub(crate) struct FilterSnapshot {
+    pub pruner: Pruner,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    expr: Arc<dyn PhysicalExpr>,
+    /// The positions in the table of the columns that it reads.
+    pub positions: Vec<usize>,
+    /// Only a runtime filter has one, since only it may be left out.
+    pub trial: Option<Arc<Trial>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Trial {
+    seen: AtomicU64,
+    passed: AtomicU64,
+}
+
+impl Filters {
+    pub fn new(table: Arc<[Column]>, filters: &[Arc<dyn PhysicalExpr>], prunes: bool) -> Self {
+        let (runtime, required): (Vec<_>, Vec<_>) =
+            filters.iter().cloned().partition(|filter| filter.is::<DynamicFilterPhysicalExpr>());
+        Self { table, required: conjunction_opt(required), runtime, prunes, latest: Mutex::default() }
+    }
+
+    /// Rebuilding a runtime filter is slow, so it is done only when one has changed, and never per batch.
+    pub fn snapshot(&self) -> Result<Arc<FilterSnapshot>> {
+        let generations = self.runtime.iter().map(|filter| filter.snapshot_generation()).collect_vec();
+        let mut latest = self.latest.lock();
+        if let Some((_, snapshot)) = latest.as_ref().filter(|(known, _)| *known == generations) {
+            return Ok(snapshot.clone());
+        }
+        let step = |expr: Arc<dyn PhysicalExpr>, trial| Step { positions: positions_in(&expr), expr, trial };
+        let mut steps = self.required.iter().map(|expr| step(expr.clone(), None)).collect_vec();
+        for filter in self.runtime.iter().filter_map(|filter| filter.downcast_ref::<DynamicFilterPhysicalExpr>()) {
+            let current = filter.current()?;
+            if current.downcast_ref::<Literal>().is_none_or(|literal| *literal.value() != true.into()) {
+                steps.push(step(current, Some(Arc::default())));
+            }
+        }
+        let pruner = Pruner::new(&self.table, steps.iter().filter(|_| self.prunes).map(|step| step.expr.clone()));
+        Ok(latest.insert((generations, Arc::new(FilterSnapshot { pruner, steps }))).1.clone())
+    }
+}
+
+impl Step {
+    pub fn is_worthwhile(&self) -> bool {
+        self.trial.as_ref().is_none_or(|trial| {
+            let seen = trial.seen.load(Relaxed);
+            seen < TRIAL_ROWS || (trial.passed.load(Relaxed) as f64) < USELESS_ABOVE * seen as f64
+        })
+    }
+
+    /// For batches of the table's columns at `available`, which must include this step's.
+    pub fn bind(&self, available: &[usize], schema: &Schema) -> Result<Self> {
+        let positions =
+            self.positions.iter().filter_map(|wanted| available.iter().position(|at| at == wanted)).collect_vec();
+        Ok(Self {
+            expr: reassign_expr_columns(self.expr.clone(), &schema.project(&positions)?)?,
+            positions,
+            trial: self.trial.clone(),
+        })
+    }
+
+    /// Narrows `keep`. Rows that are already out are not evaluated, so they cannot raise an error.
+    pub fn apply(&self, batch: &RecordBatch, keep: &BooleanBuffer) -> Result<BooleanBuffer> {
+        let passed =
+            self.expr.evaluate_selection(&batch.project(&self.positions)?, &BooleanArray::new(keep.clone(), None))?;
+        let passed = passed.into_array(batch.num_rows())?;
+        let Some(passed) = passed.as_boolean_opt() else { return Ok(BooleanBuffer::new_unset(keep.len())) };
+        let narrowed = keep & passed.values();
+        let narrowed =
+            arrow::array::Array::nulls(passed).map_or_else(|| narrowed.clone(), |valid| &narrowed & valid.inner());
+        if let Some(trial) = &self.trial {
+            trial.seen.fetch_add(keep.count_set_bits() as u64, Relaxed);
+            trial.passed.fetch_add(narrowed.count_set_bits() as u64, Relaxed);
+        }
+        Ok(narrowed)
+    }
+}

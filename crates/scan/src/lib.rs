@@ -1,0 +1,31 @@
+//! The one scan. A table format lists its files; everything from there to Arrow batches happens here:
+//! pruning, field ids, deletes and filters.
+
+mod column;
+mod conform;
+mod deletes;
+mod exec;
+mod file;
+mod file_set;
+mod filter;
+mod metrics;
+mod provider;
+mod prune;
+mod queue;
+mod read;
+
+pub use column::{Column, MappedName};
+pub use conform::{conform, retag_timestamps};
+pub use deletes::{Deletes, EqualityDeletes, FILE_PATH_ID, PositionDeletes};
+pub use file::avro::AvroFile;
+pub use file_set::{DataFile, FileFormat, FileSet, FileTable, StoredFile};
+pub use metrics::ScanProgress;
+pub use provider::{ScanProvider, ScanSettings};
+pub use prune::{Pruner, Zone, Zones};
+
+use datafusion::error::DataFusionError;
+
+/// Carries our error through DataFusion, so that its kind and hint survive.
+pub fn external(error: lakemoor_core::Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}

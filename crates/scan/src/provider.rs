@@ -1,0 +1,126 @@
+//! A table as DataFusion's planner sees it.
+
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, DFSchema, ScalarValue, Statistics};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
+use datafusion::logical_expr::{Accumulator, Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use lakemoor_core::Error;
+
+use crate::exec::ScanExec;
+use crate::read::Output;
+use crate::{Column, FileSet, FileTable, Pruner, ScanProgress, Zone, external};
+
+/// What one statement's scans share.
+#[derive(Debug)]
+pub struct ScanSettings {
+    /// Whether bounds may rule out data, and metadata may answer `count(*)`. The rows are the same either way.
+    pub pruning: bool,
+    pub progress: Arc<ScanProgress>,
+}
+
+#[derive(Debug)]
+pub struct ScanProvider {
+    name: String,
+    table: Arc<dyn FileTable>,
+    schema: SchemaRef,
+    settings: Arc<ScanSettings>,
+}
+
+impl ScanProvider {
+    pub fn new(name: String, table: Arc<dyn FileTable>, settings: Arc<ScanSettings>) -> Self {
+        Self { name, schema: Column::schema(table.columns()), table, settings }
+    }
+
+    async fn plan_files(&self, pruner: &Pruner, positions: &[usize]) -> lakemoor_core::Result<FileSet> {
+        for column in positions.iter().map(|position| &self.table.columns()[*position]) {
+            if let Some(kind) =
+                column.find(&|inner| inner.unreadable_type.is_some()).and_then(|inner| inner.unreadable_type)
+            {
+                return Err(Error::unsupported(format!(
+                    "column \"{}\" has the type {kind}, which is not supported",
+                    column.field.name()
+                ))
+                .hint("Select the other columns by name."));
+            }
+        }
+        self.table.files(pruner, positions).await
+    }
+
+    fn statistics_of(&self, files: &FileSet) -> Statistics {
+        let rows = files.files.iter().map(|file| file.stored.rows as usize).sum();
+        let is_exact = self.settings.pruning && files.files.iter().all(|file| file.deletes.is_empty());
+        let of_column =
+            |column: &Column| column.id.and_then(|id| files.zones.get(&id)).map(column_statistics).unwrap_or_default();
+        Statistics {
+            num_rows: if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) },
+            total_byte_size: Precision::Absent,
+            column_statistics: self.table.columns().iter().map(of_column).collect(),
+        }
+    }
+}
+
+/// Bounds may be truncated or cover deleted rows, so they serve estimates and never answers.
+fn column_statistics(zone: &Zone) -> ColumnStatistics {
+    fn extreme(bounds: &arrow::array::ArrayRef, accumulator: Result<impl Accumulator>) -> Option<ScalarValue> {
+        let mut accumulator = accumulator.ok().filter(|_| bounds.null_count() == 0)?;
+        accumulator.update_batch(std::slice::from_ref(bounds)).ok()?;
+        accumulator.evaluate().ok().filter(|value| !value.is_null())
+    }
+    let min = extreme(&zone.min, MinAccumulator::try_new(zone.min.data_type()));
+    let max = extreme(&zone.max, MaxAccumulator::try_new(zone.max.data_type()));
+    let (min, max) = min.zip(max).filter(|(min, max)| min <= max).unzip();
+    let nulls = (zone.nulls.null_count() == 0).then(|| zone.nulls.values().iter().map(|nulls| *nulls as usize).sum());
+    ColumnStatistics {
+        min_value: min.map_or(Precision::Absent, Precision::Inexact),
+        max_value: max.map_or(Precision::Absent, Precision::Inexact),
+        null_count: nulls.map_or(Precision::Absent, Precision::Inexact),
+        ..ColumnStatistics::new_unknown()
+    }
+}
+
+#[async_trait]
+impl TableProvider for ScanProvider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Here filters only prune. The scan takes them over later, once the planner has estimated their effect.
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = self.table.columns();
+        let positions = projection.cloned().unwrap_or_else(|| (0..columns.len()).collect());
+        let schema = DFSchema::try_from(self.schema.clone())?;
+        // A filter with a subquery has no value yet. It prunes when the scan runs.
+        let filters = filters
+            .iter()
+            .filter(|_| self.settings.pruning)
+            .filter_map(|filter| state.create_physical_expr(filter.clone(), &schema).ok());
+        let files = self.plan_files(&Pruner::new(columns, filters), &positions).await;
+        let files = files.map_err(|error| external(error.context(format!("table {}", self.name))))?;
+        let statistics = self.statistics_of(&files);
+        let output = Output { table: columns.into(), schema: Arc::new(self.schema.project(&positions)?), positions };
+        let threads = state.config().target_partitions();
+        Ok(Arc::new(ScanExec::new(self.name.clone(), files, output, statistics, self.settings.clone(), threads)))
+    }
+}

@@ -1,0 +1,118 @@
+//! Hands out row groups to whichever partition is free, and opens files ahead of them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, future};
+use lakemoor_core::{Error, Result};
+use parking_lot::Mutex;
+use roaring::RoaringTreemap;
+
+use crate::deletes::DeletedKeys;
+use crate::file::OpenFile;
+use crate::filter::Filters;
+use crate::metrics::ScanMetrics;
+use crate::prune::ZonesFrom;
+use crate::{Column, FileSet, Pruner, ScanProgress, external};
+
+const MAX_FILES_AHEAD: usize = 32;
+
+/// A data file that is ready to be read, with its deletes.
+pub(crate) struct ReadyFile {
+    /// Its position in the file set.
+    pub index: usize,
+    pub file: OpenFile,
+    pub deleted_positions: RoaringTreemap,
+    pub deleted_keys: Vec<Arc<DeletedKeys>>,
+    next_part: AtomicUsize,
+}
+
+type Opening = Shared<BoxFuture<'static, Result<Arc<ReadyFile>>>>;
+
+/// One run of a scan, shared by its partitions.
+pub(crate) struct WorkQueue {
+    pub files: Arc<FileSet>,
+    pub filters: Filters,
+    pub metrics: ScanMetrics,
+    pub progress: Arc<ScanProgress>,
+    window: Mutex<Window>,
+}
+
+#[derive(Default)]
+struct Window {
+    next_file: usize,
+    finished_files: usize,
+    opening: VecDeque<(usize, Opening)>,
+}
+
+impl WorkQueue {
+    pub fn new(files: Arc<FileSet>, filters: Filters, metrics: ScanMetrics, progress: Arc<ScanProgress>) -> Self {
+        Self { files, filters, metrics, progress, window: Mutex::default() }
+    }
+
+    /// The next part that the filters, as they stand now, cannot rule out.
+    pub async fn next(&self) -> datafusion::error::Result<Option<(Arc<ReadyFile>, usize)>> {
+        while let Some((index, opening)) = self.front(&self.filters.snapshot()?.pruner) {
+            let ready = opening.await.map_err(external)?;
+            let part = ready.next_part.fetch_add(1, Relaxed);
+            if part + 1 >= ready.file.parts.len() {
+                let mut window = self.window.lock();
+                window.finished_files += window.opening.pop_front_if(|(front, _)| *front == index).iter().len();
+            }
+            let Some(rows) = ready.file.parts.get(part) else { continue };
+            self.progress.rows_done.fetch_add(rows.end - rows.start, Relaxed);
+            if ready.file.prune_parts(&self.filters.snapshot()?.pruner, part..part + 1) == [true] && !rows.is_empty() {
+                self.metrics.row_groups_read.add(1);
+                return Ok(Some((ready, part)));
+            }
+            self.metrics.row_groups_pruned.add(1);
+        }
+        Ok(None)
+    }
+
+    fn front(&self, pruner: &Pruner) -> Option<(usize, Opening)> {
+        let mut window = self.window.lock();
+        // The window widens as files are finished, so that a LIMIT or a top-k opens few that it will not need.
+        let width = (1 + 2 * window.finished_files).min(MAX_FILES_AHEAD);
+        while window.opening.len() < width && window.next_file < self.files.files.len() {
+            let index = window.next_file;
+            window.next_file += 1;
+            let rows = self.files.files[index].stored.rows;
+            let zones =
+                ZonesFrom(vec![rows].into(), |column: &Column| Some(self.files.zones.get(&column.id?)?.at(index)));
+            if pruner.keep(&zones) == [false] {
+                self.metrics.files_pruned_at_run_time.add(1);
+                self.progress.rows_done.fetch_add(rows, Relaxed);
+                continue;
+            }
+            self.metrics.files_read.add(1);
+            self.progress.files_read.fetch_add(1, Relaxed);
+            let task = SpawnedTask::spawn(open(self.files.clone(), index));
+            let location = self.files.files[index].stored.location.clone();
+            let damaged =
+                move |_| Err(Error::corrupt(format!("cannot read {location}: its footer or its deletes are damaged")));
+            window.opening.push_back((index, task.map(|outcome| outcome.unwrap_or_else(damaged)).boxed().shared()));
+        }
+        window.opening.front().cloned()
+    }
+}
+
+async fn open(files: Arc<FileSet>, index: usize) -> Result<Arc<ReadyFile>> {
+    let (data, storage) = (&files.files[index], &files.storage);
+    let (file, deleted_positions, deleted_keys) = future::try_join3(
+        OpenFile::open(storage, &data.stored, files.name_mapping.as_deref(), &data.constants),
+        data.deletes.deleted_positions(storage),
+        future::try_join_all(data.deletes.equalities.iter().map(|deletes| deletes.load(storage))),
+    )
+    .await?;
+    Ok(Arc::new(ReadyFile {
+        index,
+        file: file.check_rows(data.stored.rows)?,
+        deleted_positions,
+        deleted_keys,
+        next_part: AtomicUsize::new(0),
+    }))
+}
