@@ -124,9 +124,9 @@ def test_a_dead_catalog_does_not_stop_the_others(lakemoor: Lakemoor, lake: Lake,
     lakemoor.configure(sqlite("lake", lake.folder) + f'[catalogs.offline]\ntype = "iceberg_rest"\nuri = "{dead_url}"')
     assert lakemoor.column("SELECT id FROM lake.s.t") == [7]
     lakemoor.run("SELECT * FROM offline.s.t").failed("offline", dead_url)
-    listing = lakemoor.run("SELECT table_catalog FROM information_schema.tables WHERE table_name = 't'").succeeded()
-    assert listing.results == [[{"table_catalog": "lake"}]]
-    assert "offline" in listing.stderr
+    listing = "SELECT table_name FROM information_schema.tables WHERE table_schema = 's'"
+    assert lakemoor.column(f"{listing} AND table_catalog = 'lake'") == ["t"]
+    lakemoor.run(listing).failed("offline", "table_catalog")  # an outage is never an empty list
 
 
 BLOCK = '[catalogs.c]\ntype = "sqlite"\nuri = "FOLDER"\n'

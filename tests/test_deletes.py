@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.table import StaticTable
 
 from tests.support.deletes import with_deletion_vectors, with_position_deletes
-from tests.support.lake import Lake, data_files, ids, local, read_with_duckdb
+from tests.support.lake import Lake, data_files, ids, local
 from tests.support.lakemoor import Lakemoor, first_column
 from tests.support.rows import assert_same_rows
 
@@ -33,7 +34,8 @@ def test_deleted_rows_are_gone(lakemoor: Lakemoor, lake: Lake, delete: Callable[
     some = {0, ROWS - 1, *range(30_000, 50_000), *range(60_000, ROWS, 3)}
     metadata, _ = delete(table, {files[0]: some, files[2 * ROWS]: range(ROWS)})
     live = [n for n in range(2 * ROWS) if n not in some]
-    assert sorted(read_with_duckdb(metadata)["id"].to_pylist()) == live
+    # pyiceberg vouches for the files. DuckDB 1.5 misreads this Puffin file of two vectors.
+    assert_same_rows(StaticTable.from_metadata(metadata).scan().to_arrow(), ids(live))
 
     scan = f"iceberg_scan('{metadata}')"
     assert_same_rows(lakemoor.arrow(f"SELECT * FROM {scan}"), ids(live))

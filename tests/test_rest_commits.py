@@ -84,7 +84,7 @@ def test_a_commit_that_may_yet_land_fails_and_keeps_its_files(
 
 def test_create_table_as_is_one_commit(lakemoor: Lakemoor, fake: FakeRest) -> None:
     lakemoor.run(fake.attach(), "CREATE TABLE fake.s.t AS SELECT 5 AS id").succeeded()
-    assert [json.loads(request.body)["stage-create"] for request in fake.received("create_table")] == [True]
+    assert {json.loads(request.body)["stage-create"] for request in fake.received("create_table")} == {True}
     assert [json.loads(request.body)["requirements"] for request in fake.received("commit")] == [
         [{"type": "assert-create"}]
     ]

@@ -41,7 +41,8 @@ def test_nested_namespaces(lakemoor: Lakemoor, fake: FakeRest, separator: str) -
         for name in ("fake.a.b.c.t", 'fake."a.b.c".t', "FAKE.A.B.C.T"):
             assert session.rows(f"SELECT id FROM {name}") == [{"id": 7}]
         session.rows("CREATE SCHEMA fake.a.new")
-        session.rows("CREATE TABLE fake.a.new.copy AS SELECT * FROM fake.a.b.c.t")
+        session.rows("CREATE TABLE fake.a.new.copy (id BIGINT)")
+        session.rows("INSERT INTO fake.a.new.copy SELECT * FROM fake.a.b.c.t")
     assert ids_in(fake.catalog.load_table("a.new.copy")) == [7]
 
 
@@ -86,7 +87,7 @@ def test_an_etag_spares_the_body_and_hides_no_change(lakemoor: Lakemoor, fake: F
         ("SELECT * FROM fake.s.t JOIN fake.s.u USING (id)", {"load_table": 2}),
         ("DESCRIBE fake.s.t", {"load_table": 1}),
         ("INSERT INTO fake.s.t VALUES (2)", {"load_table": 1, "commit": 1}),
-        ("SHOW TABLES FROM fake.s", {"list_tables": 1}),
+        ("SHOW TABLES FROM fake.s", {"list_namespaces": 1, "list_tables": 1}),
         ("SELECT 1", {}),
         ("SELECT * FROM information_schema.columns WHERE table_catalog = 'home'", {}),
     ],

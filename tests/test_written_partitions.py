@@ -6,6 +6,7 @@ from pyiceberg.expressions import BooleanExpression, EqualTo, GreaterThanOrEqual
 from pyiceberg.partitioning import partition_record_value
 from pyiceberg.table import Table
 
+from tests.support.avro import manifests_of
 from tests.support.lake import Lake, local, read_with_duckdb, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.rows import assert_same_rows
@@ -15,7 +16,7 @@ DECIMALS = [kind for kind in PRIMITIVES if kind.startswith("decimal")]
 MOMENTS = ["timestamp", "timestamptz"]
 KINDS = {
     "": list(PRIMITIVES),
-    "v": list(PRIMITIVES),
+    "v": [kind for kind in PRIMITIVES if kind != "double"],
     "bucket(5, v)": [kind for kind in PRIMITIVES if kind not in ("boolean", "float", "double")],
     "truncate(3, v)": ["int", "long", "string", "binary", *DECIMALS],
     "year(v)": ["date", *MOMENTS],
@@ -55,3 +56,15 @@ def test_pyiceberg_prunes_no_matching_row(lakemoor: Lakemoor, lake: Lake, partit
             rows = pq.ParquetFile(local(task.file.file_path)).read(["id"])["id"].to_pylist()
             expected = {transform(partition_record_value(field, values[row], table.schema())) for row in rows}
             assert {task.file.partition[0]} == expected
+
+
+def test_a_double_partition_keeps_every_bit(lakemoor: Lakemoor, lake: Lake) -> None:
+    """pyiceberg cannot judge this one: it reads the doubles of a manifest at single precision."""
+    sample = PRIMITIVES["double"]
+    write(lake.catalog, "s.source", sample.rows())
+    create = "CREATE TABLE lake.s.t (id BIGINT, v DOUBLE) PARTITIONED BY (v)"
+    lakemoor.run(lake.attach, create, "INSERT INTO lake.s.t SELECT * FROM lake.s.source").succeeded()
+    table = lake.catalog.load_table("s.t")
+    entries = [entry for manifest in manifests_of(table) for entry in manifest.records]
+    assert {entry["data_file"]["partition"]["v"] for entry in entries} == {*sample.values, None}
+    assert_same_rows(read_with_duckdb(table.metadata_location), sample.rows())

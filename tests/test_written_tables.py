@@ -9,6 +9,7 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.expressions import IsNaN
 from pyiceberg.types import DoubleType
 
+from tests.support.avro import manifests_of
 from tests.support.lake import Lake, data_files, ids, ids_in, local, open_catalog, read_with_duckdb, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.rows import assert_same_rows
@@ -69,6 +70,10 @@ def test_odd_column_names_also_as_partitions(lakemoor: Lakemoor, lake: Lake) -> 
     columns = '"Order Id" BIGINT, "1st" VARCHAR, "a.b" BIGINT, "prix-€" BIGINT, "select" BIGINT'
     create = f'CREATE TABLE lake.s.t ({columns}) PARTITIONED BY ("Order Id", "1st", bucket(4, "prix-€"))'
     lakemoor.run(lake.attach, create, "INSERT INTO lake.s.t VALUES (1, 'a', 3, 5, 7), (2, 'b', 4, 6, 8)").succeeded()
+    # Checked first, because DuckDB aborts the whole process on a name that Avro does not allow.
+    for manifest in manifests_of(lake.catalog.load_table("s.t")):
+        for name in manifest.records[0]["data_file"]["partition"]:
+            assert name.isascii() and name.isidentifier(), name
     assert_all_read(lakemoor, lake, "s.t", expected)
     assert lakemoor.column(lake.attach, 'SELECT "a.b" FROM lake.s.t WHERE "Order Id" = 2 AND "prix-€" = 6') == [4]
 

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import fastavro
+from pyiceberg.table import Table
+
+from tests.support.lake import local
 
 _SYNC_BYTES = 16
 
@@ -27,6 +30,10 @@ class AvroFile:
         """Each record gets a block of its own."""
         with path.open("wb") as file:
             fastavro.writer(file, self.schema, self.records, metadata=self.metadata, sync_interval=1)
+
+
+def manifests_of(table: Table) -> list[AvroFile]:
+    return [AvroFile.read(local(each.manifest_path)) for each in table.current_snapshot().manifests(table.io)]
 
 
 def block_ends(content: bytes) -> list[int]:
