@@ -41,13 +41,12 @@ impl ColumnDescription {
     /// For a result that is not an Iceberg table.
     pub fn from_arrow(schema: &arrow::datatypes::Schema) -> Vec<Self> {
         let describe = |field: &arrow::datatypes::FieldRef| {
-            let nested = field.data_type().is_nested().then(|| {
-                field_from_arrow(field.name(), field.data_type(), true, &mut 0)
-                    .and_then(|field| query_column(&field, "UTC"))
-                    .ok()
-            });
-            let data_type =
-                nested.flatten().map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
+            let is_plain = !field.data_type().is_nested() && !field.data_type().is_string();
+            let column = field_from_arrow(field.name(), field, true, &mut 0)
+                .and_then(|field| query_column(&field, "UTC"))
+                .ok()
+                .filter(|_| !is_plain);
+            let data_type = column.map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
             Self {
                 name: field.name().clone(),
                 data_type,

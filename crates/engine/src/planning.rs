@@ -43,13 +43,11 @@ pub(crate) fn initial_state(engine: &Engine) -> Result<SessionState> {
     // One shared hash table is faster than repartitioning both sides, until it outgrows the caches by far.
     options.optimizer.hash_join_single_partition_threshold = 32 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
-    let mut state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(engine.runtime.clone())
-        .with_default_features()
-        .build();
-    lakemoor_planner::install(&mut state).map_err(from_datafusion)?;
-    Ok(state)
+    // Fields may differ from their logical forms in metadata and nullability alone, which is harmless.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    let builder =
+        SessionStateBuilder::new().with_config(config).with_runtime_env(engine.runtime.clone()).with_default_features();
+    lakemoor_planner::install(builder).map_err(from_datafusion)
 }
 
 /// One statement's view of its session: the settings and the time are fixed, and its tables are loaded once.
@@ -200,7 +198,7 @@ fn shown_schema(schema: &Schema) -> SchemaRef {
         schema
             .fields()
             .iter()
-            .map(|field| Field::new(shown_name(field.name()), field.data_type().clone(), true))
+            .map(|field| Field::clone(field).with_name(shown_name(field.name())).with_nullable(true))
             .collect_vec(),
     ))
 }

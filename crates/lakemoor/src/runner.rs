@@ -37,6 +37,8 @@ pub struct Runner {
     pub timing: bool,
     pub printer: Printer,
     pub runtime: Runtime,
+    /// For Ctrl-C and progress, which must work while every thread of the other is busy.
+    terminal: Runtime,
 }
 
 /// Where a statement's text starts in its input.
@@ -64,6 +66,7 @@ impl Runner {
             timing: arguments.timing,
             printer: Printer::new(arguments.format, is_interactive),
             runtime: runtime.map_err(Error::internal)?,
+            terminal: tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?,
         })
     }
 
@@ -91,7 +94,7 @@ impl Runner {
         // On the runtime's threads, so that --threads holds and this one stays free for Ctrl-C.
         let mut task = self.runtime.spawn(produce(self.session.clone(), sql.to_owned(), sender));
         let (printer, session, mut bar) = (&mut self.printer, &self.session, None);
-        let outcome = self.runtime.block_on(async {
+        let outcome = self.terminal.block_on(async {
             let mut ticks = tokio::time::interval_at((started + PROGRESS_AFTER).into(), PROGRESS_EVERY);
             let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
             loop {

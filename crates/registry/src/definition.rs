@@ -165,7 +165,7 @@ fn rest_settings(location: &str, options: &Options, secret: Option<&Secret>, bas
         warehouse: options.string("warehouse"),
         prefix: options.string("prefix"),
         auth,
-        auth_scope: secret.and_then(|secret| secret.scope.clone()),
+        auth_scope: secret.and_then(|secret| Some((secret.name.clone(), secret.scope.clone()?))),
         vended_credentials: options.flag("vended_credentials").unwrap_or(true),
         tls: TlsFiles { ca_cert: file("ca_cert"), client: file("client_cert").zip(file("client_key")) },
     })

@@ -24,7 +24,7 @@ fn kind_named<T: Copy>(what: &str, name: &str, known: &[(&str, T)], planned: &[&
             Error::unsupported(format!("the {what} type {name} is not supported yet"))
         }
         // The name is not quoted: in a mistyped statement it may be a credential.
-        None => Error::invalid(format!("unknown {what} type")).suggest(&name, &names),
+        None => Error::invalid(format!("unknown {what} type")).suggest(&name, names.iter().chain(planned)),
     };
     Err(error.hint(format!("The types are: {}.", names.join(", "))))
 }

@@ -156,13 +156,16 @@ impl Api {
 }
 
 fn check_scope(settings: &RestSettings, url: &str) -> Result<()> {
-    let Some(scope) = &settings.auth_scope else { return Ok(()) };
+    let Some((secret, scope)) = &settings.auth_scope else { return Ok(()) };
     // Parsing resolves dots in the path and default ports.
     let folder = |url: &str| url::Url::parse(url).map(|url| format!("{}/", url.as_str().trim_end_matches('/')));
     match (folder(url), folder(scope)) {
         (Ok(url), Ok(scope)) if url.starts_with(&scope) => Ok(()),
-        _ => Err(Error::new(ErrorKind::Denied, format!("{url} is outside the secret's scope, {scope}"))
-            .hint("Use another secret.")),
+        _ => Err(Error::new(
+            ErrorKind::Denied,
+            format!("{url} is outside the scope of secret {secret}, which is {scope}"),
+        )
+        .hint("Use another secret.")),
     }
 }
 

@@ -34,8 +34,8 @@ pub struct RestSettings {
     pub warehouse: Option<String>,
     pub prefix: Option<String>,
     pub auth: RestAuth,
-    /// The origin and path that the credentials may be sent to. `None` means any.
-    pub auth_scope: Option<String>,
+    /// The secret's name, and the origin and path that it may be sent to. `None` means any.
+    pub auth_scope: Option<(String, String)>,
     pub vended_credentials: bool,
     pub tls: TlsFiles,
 }

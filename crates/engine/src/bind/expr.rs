@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, Ident, ObjectName, Query, Value, VisitMut, VisitorMut, WindowType,
 };
 use itertools::Itertools;
@@ -12,6 +12,7 @@ use lakemoor_planner::UUID_FUNCTION;
 
 use super::{Binder, exact, scope, shown_name};
 use crate::errors::position_of;
+use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
 const SESSION_FUNCTIONS: [&str; 2] = ["current_catalog", "current_schema"];
 
@@ -110,6 +111,11 @@ impl Binder<'_> {
                 }
             }
             Expr::CompoundIdentifier(parts) => self.bind_qualified(parts)?,
+            Expr::BinaryOp { left, op: BinaryOperator::Custom(operator), right } => match operator.as_str() {
+                IS_DISTINCT => *expr = Expr::IsDistinctFrom(left.clone(), right.clone()),
+                IS_NOT_DISTINCT => *expr = Expr::IsNotDistinctFrom(left.clone(), right.clone()),
+                _ => {}
+            },
             Expr::Value(literal) => {
                 if let Value::Number(text, _) = &literal.value
                     && let Some(data_type) = type_of_number(text)

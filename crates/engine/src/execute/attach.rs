@@ -129,6 +129,16 @@ impl Session {
         Ok(())
     }
 
+    /// Drops what `max_staleness` holds, and checks that the catalog answers and has the `schemas`.
+    pub(super) async fn refresh(&self, name: &str, schemas: &[Vec<String>]) -> Result<()> {
+        let catalog = super::ddl::external(self.catalog(name)?)?;
+        catalog.forget_recent();
+        for schema in schemas {
+            catalog.find_namespace(&Namespace::parse(&schema.join(".")), &self.notify).await?;
+        }
+        catalog.child_namespaces(None, &self.notify).await.map(drop)
+    }
+
     pub(super) fn detach(&self, name: &str) -> Result<()> {
         let attached = self.state.lock().attached.clone();
         let Some(catalog) = names::find("catalog", name, &attached, |catalog| catalog.name())? else {

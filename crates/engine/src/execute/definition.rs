@@ -64,7 +64,7 @@ impl Planning {
             Some(result) if create.columns.is_empty() => result
                 .fields()
                 .iter()
-                .map(|field| field_from_arrow(field.name(), field.data_type(), is_v3, &mut last_id).map(Arc::new))
+                .map(|field| field_from_arrow(field.name(), field, is_v3, &mut last_id).map(Arc::new))
                 .collect::<Result<_>>()?,
             Some(result) if result.fields().len() != create.columns.len() => {
                 return Err(Error::invalid(format!(
@@ -124,7 +124,7 @@ impl Planning {
                 let data_type = self.data_type(plain.clone()).map_err(|_| {
                     Error::invalid(format!("column \"{name}\" has the type {plain}, which is unknown or not supported"))
                 })?;
-                return field_from_arrow(name, &data_type, true, last_id);
+                return field_from_arrow(name, &arrow::datatypes::Field::new(name, data_type, true), true, last_id);
             }
             TypeName::List(element) => ListType::new(self.field("element", element, last_id)?.into()).into(),
             TypeName::Map(pair) => {

@@ -46,6 +46,7 @@ impl Session {
                 done(unless(if_not_exists, ErrorKind::AlreadyExists, self.attach(&location, name, options).await))
             }
             Statement::Detach { name, if_exists } => done(unless(if_exists, ErrorKind::NotFound, self.detach(&name))),
+            Statement::Refresh { catalog, schemas } => done(self.refresh(&catalog, &schemas).await),
             Statement::ShowSecrets => self.show_secrets().map(Output::from),
             Statement::ShowCatalogs => self.catalogs_table().map(Output::from),
             Statement::ShowSchemas { catalog } => self.show_schemas(catalog).await.map(Output::from),

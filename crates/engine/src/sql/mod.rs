@@ -17,7 +17,7 @@ pub(crate) use self::parse::parse;
 pub use self::redact::redact;
 pub(crate) use self::redact::redact_parsed;
 pub use self::split::Splitter;
-pub(crate) use self::tokens::{AS_OF_TIMESTAMP, AS_OF_VERSION, tables_mentioned};
+pub(crate) use self::tokens::{AS_OF_TIMESTAMP, AS_OF_VERSION, IS_DISTINCT, IS_NOT_DISTINCT, tables_mentioned};
 
 /// The words that completion offers.
 pub(crate) const KEYWORDS: &[&str] = &[
@@ -76,6 +76,7 @@ pub(crate) const KEYWORDS: &[&str] = &[
     "PARTITION",
     "PARTITIONED",
     "QUALIFY",
+    "REFRESH",
     "REPLACE",
     "RIGHT",
     "SCHEMA",
@@ -144,6 +145,10 @@ pub(crate) enum Statement {
     Detach {
         name: String,
         if_exists: bool,
+    },
+    Refresh {
+        catalog: String,
+        schemas: Vec<Name>,
     },
     ShowSecrets,
     ShowCatalogs,

@@ -41,7 +41,7 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
     let parse = || {
         let (tokens, error) = tokens::tokenize(text);
         error.map_or(Ok(()), |error| Err(ParserError::from(error)))?;
-        let tokens = tokens::significant(tokens);
+        let tokens = tokens::distinct_from_to_operator(tokens::significant(tokens));
         tokens::check_size(&tokens)?;
         let mut parser = Grammar(tokens::parser(tokens::time_travel_to_arguments(tokens)?));
         let statement = parser.statement()?;
@@ -146,6 +146,10 @@ impl Grammar {
                 Statement::Detach { if_exists: self.words("IF EXISTS"), name: self.identifier()? }
             }
             _ if self.words("DESCRIBE") || self.words("DESC") => self.describe()?,
+            _ if self.words("REFRESH CATALOG") => Statement::Refresh {
+                catalog: self.identifier()?,
+                schemas: if self.words("SCHEMAS") { self.list(Self::name)? } else { Vec::new() },
+            },
             _ if self.words("USE") => self.use_schema()?,
             _ if self.words("RESET") => Statement::Set { setting: self.setting()?, value: None },
             _ if self.words("SET") => {
@@ -156,8 +160,8 @@ impl Grammar {
                     value: if self.words("DEFAULT") { None } else { Some(self.value()?.expose().to_owned()) },
                 }
             }
-            UPDATE | DELETE | MERGE | ALTER | TRUNCATE | COPY | CALL | GRANT | REVOKE | REFRESH | BEGIN | START
-            | COMMIT | ROLLBACK | PREPARE | EXECUTE | COMMENT | ANALYZE => {
+            UPDATE | DELETE | MERGE | ALTER | TRUNCATE | COPY | CALL | GRANT | REVOKE | BEGIN | START | COMMIT
+            | ROLLBACK | PREPARE | EXECUTE | COMMENT | ANALYZE => {
                 return Err(self.unsupported(&first.to_string().to_uppercase()));
             }
             // The word is not quoted: it may be a pasted credential.

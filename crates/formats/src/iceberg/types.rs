@@ -11,12 +11,16 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::values::scalar_from_literal;
 
+/// Field metadata that lets a UUID column, which is text in queries, stay one in `CREATE TABLE AS`.
+const UUID_MARK: &str = "lakemoor.uuid";
+
 /// A column as queries see it. `zone` is the session's time zone.
 pub fn query_column(field: &NestedField, zone: &str) -> Result<Column> {
     let mut column = column(field, Some(zone), true)?;
     // Views make long strings cheap to filter and join, but DataFusion's nested functions want plain strings.
     if *column.data_type() == DataType::Utf8 {
-        column.field = Arc::new(Field::clone(&column.field).with_data_type(DataType::Utf8View));
+        let marks = column.is_uuid.then(|| (UUID_MARK.to_owned(), String::new())).into_iter().collect();
+        column.field = Arc::new(Field::clone(&column.field).with_data_type(DataType::Utf8View).with_metadata(marks));
     }
     Ok(column)
 }
@@ -87,14 +91,15 @@ pub(super) fn primitive_type(primitive: &PrimitiveType, zone: &str) -> Result<Da
     })
 }
 
-/// An optional field that can hold every value of `data_type`. Ids are drawn from `last_id`.
+/// An optional field that can hold every value of `field`. Ids are drawn from `last_id`.
 /// Only format version 3 has nanoseconds, so `nanos` says whether to keep them.
-pub fn field_from_arrow(name: &str, data_type: &DataType, nanos: bool, last_id: &mut i32) -> Result<NestedField> {
+pub fn field_from_arrow(name: &str, field: &Field, nanos: bool, last_id: &mut i32) -> Result<NestedField> {
     use DataType as Arrow;
     *last_id += 1;
     let id = *last_id;
-    let mut child = |name: &str, field: &Field| field_from_arrow(name, field.data_type(), nanos, last_id);
-    let field_type = match data_type {
+    let mut child = |name: &str, field: &Field| field_from_arrow(name, field, nanos, last_id);
+    let field_type = match field.data_type() {
+        Arrow::Utf8View if field.metadata().contains_key(UUID_MARK) => PrimitiveType::Uuid.into(),
         Arrow::Boolean => PrimitiveType::Boolean.into(),
         Arrow::Null | Arrow::Int8 | Arrow::Int16 | Arrow::Int32 | Arrow::UInt8 | Arrow::UInt16 => {
             PrimitiveType::Int.into()
@@ -114,7 +119,7 @@ pub fn field_from_arrow(name: &str, data_type: &DataType, nanos: bool, last_id: 
         Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => PrimitiveType::String.into(),
         Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView => PrimitiveType::Binary.into(),
         Arrow::FixedSizeBinary(length) => PrimitiveType::Fixed(length.cast_unsigned().into()).into(),
-        Arrow::Dictionary(_, values) => *field_from_arrow(name, values, nanos, last_id)?.field_type,
+        Arrow::Dictionary(_, values) => *child(name, &Field::new(name, *values.clone(), true))?.field_type,
         Arrow::List(element) | Arrow::LargeList(element) | Arrow::FixedSizeList(element, _) => {
             ListType::new(child("element", element)?.into()).into()
         }

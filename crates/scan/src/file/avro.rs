@@ -21,6 +21,8 @@ pub struct AvroFile {
     narrowed: Option<AvroSchema>,
     schema: SchemaRef,
     header: HashMap<Vec<u8>, Vec<u8>>,
+    /// Where the sync marker that ends the header starts.
+    first_sync: usize,
     pub columns: Vec<Column>,
 }
 
@@ -39,6 +41,7 @@ impl AvroFile {
         drop_fields(&mut wanted, skipped);
         let narrowed = (wanted != written).then(|| AvroSchema::new(wanted.to_string()));
         let decoder = decoder(&bytes, narrowed.as_ref())?;
+        let first_sync = header.header_len() as usize - header.sync().len();
         let header = decoder.avro_header().metadata().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
         Ok(Self {
             columns: with_ids(decoder.schema().fields(), &wanted),
@@ -46,12 +49,35 @@ impl AvroFile {
             narrowed,
             schema: decoder.schema(),
             header,
+            first_sync,
         })
     }
 
     /// A value from the header's metadata.
     pub fn header_value(&self, key: &str) -> Option<&str> {
         str::from_utf8(self.header.get(key.as_bytes())?).ok()
+    }
+
+    /// The same file with these values in its header's metadata.
+    pub fn with_header_values<'a>(mut self, values: impl IntoIterator<Item = (&'a str, String)>) -> Bytes {
+        fn put_length(out: &mut Vec<u8>, length: usize) {
+            let mut zigzag = length << 1;
+            while zigzag >= 0x80 {
+                out.push(zigzag as u8 | 0x80);
+                zigzag >>= 7;
+            }
+            out.push(zigzag as u8);
+        }
+        self.header.extend(values.into_iter().map(|(key, value)| (key.into(), value.into())));
+        let mut out = b"Obj\x01".to_vec();
+        put_length(&mut out, self.header.len());
+        for text in self.header.iter().flat_map(|(key, value)| [key, value]) {
+            put_length(&mut out, text.len());
+            out.extend_from_slice(text);
+        }
+        put_length(&mut out, 0);
+        out.extend_from_slice(&self.bytes[self.first_sync..]);
+        out.into()
     }
 
     pub fn read_all(&self) -> Result<RecordBatch, ArrowError> {

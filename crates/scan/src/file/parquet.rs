@@ -16,6 +16,8 @@ use parquet::basic::{ColumnOrder, SortOrder, Type as PhysicalType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+
 use super::source::Source;
 use super::{BATCH_ROWS, Batches, select};
 use crate::prune::ZonesFrom;
@@ -119,7 +121,9 @@ impl ParquetFile {
             let (stored, converter) = self.statistics_of(column, stored)?;
             let leaf = converter.parquet_column_index()?;
             let pages = offsets.get(group)?.get(leaf)?.page_locations().len();
-            bounds.get(group)?.get(leaf).filter(|index| pages > 1 && index.num_pages() as usize == pages)?;
+            bounds.get(group)?.get(leaf).filter(|index| {
+                pages > 1 && !matches!(index, ColumnIndexMetaData::NONE) && index.num_pages() as usize == pages
+            })?;
             let rows = converter.data_page_row_counts(offsets, footer.row_groups(), [&group]).ok()??;
             let min = converter.data_page_mins(bounds, offsets, [&group]).ok()?;
             let max = converter.data_page_maxes(bounds, offsets, [&group]).ok()?;

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataFile, FormatVersion, MAIN_BRANCH, ManifestFile, ManifestListWriter, ManifestWriterBuilder, Operation, Snapshot,
-    SnapshotReference, SnapshotRetention, Summary, TableMetadata, UNASSIGNED_SEQUENCE_NUMBER,
+    DataFile, FormatVersion, MAIN_BRANCH, ManifestFile, ManifestListWriter, Operation, Snapshot, SnapshotReference,
+    SnapshotRetention, Summary, TableMetadata,
 };
 use iceberg::{TableRequirement, TableUpdate};
 use lakemoor_catalog::{Catalog, Change, CommitOutcome, Purpose, TableEntry};
@@ -100,35 +101,16 @@ impl<'a> Append<'a> {
         )))
     }
 
-    /// The library writes to memory, and the bytes go on through our own storage.
-    async fn store(&mut self, base: &TableEntry, memory: &FileIO, location: &str) -> Result<()> {
+    async fn store(&mut self, base: &TableEntry, location: &str, bytes: Bytes) -> Result<()> {
         self.locations.push(location.to_owned());
-        base.storage.write(location, memory.new_input(location).map_err(invalid)?.read().await.map_err(invalid)?).await
+        base.storage.write(location, bytes).await
     }
 
     async fn write_manifest(&mut self, base: &TableEntry, files: Vec<DataFile>) -> Result<ManifestFile> {
-        let (table, memory) = (&base.metadata.table, FileIO::new_with_memory());
+        let table = &base.metadata.table;
         let location = join(&table.metadata_location().map_err(invalid)?, &format!("{}-m0.avro", self.id));
-        let output = memory.new_output(&location).map_err(invalid)?;
-        let builder = ManifestWriterBuilder::new(
-            output,
-            Some(self.snapshot_id),
-            table.current_schema().clone(),
-            table.default_partition_spec().as_ref().clone(),
-        );
-        let mut writer = match table.format_version() {
-            FormatVersion::V1 => builder.build_v1(),
-            FormatVersion::V2 => builder.build_v2_data(),
-            FormatVersion::V3 => builder.build_v3_data(),
-        };
-        // The entries inherit their sequence number, so the manifest serves every retry.
-        files.into_iter().try_for_each(|file| writer.add_file(file, UNASSIGNED_SEQUENCE_NUMBER)).map_err(invalid)?;
-        let manifest = writer
-            .write_manifest_file()
-            .await
-            .map_err(|error| Error::internal(format!("cannot write the manifest: {error}")))?;
-        self.store(base, &memory, &location).await?;
-        Ok(manifest)
+        let (manifest, bytes) = super::manifest::encode(table, self.snapshot_id, files, &location).await?;
+        self.store(base, &location, bytes).await.map(|()| manifest)
     }
 
     async fn change(
@@ -159,7 +141,8 @@ impl<'a> Append<'a> {
         writer.add_manifests(std::iter::once(manifest.clone()).chain(inherited)).map_err(invalid)?;
         let row_range = writer.next_row_id().map(|end| (table.next_row_id(), end - table.next_row_id()));
         writer.close().await.map_err(invalid)?;
-        self.store(base, &memory, &location).await?;
+        self.store(base, &location, memory.new_input(&location).map_err(invalid)?.read().await.map_err(invalid)?)
+            .await?;
 
         let snapshot = Snapshot::builder()
             .with_snapshot_id(self.snapshot_id)

@@ -2,6 +2,7 @@
 
 mod commit;
 mod data_file;
+mod manifest;
 mod partitions;
 mod settings;
 

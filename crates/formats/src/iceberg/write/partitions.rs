@@ -127,28 +127,25 @@ impl PartitionedWriter {
         Ok(self.finished.drain(..).sorted_by_key(|file| order.get(file.file_path()).copied()).collect())
     }
 
-    fn partition_values(&self, batch: &RecordBatch, field: &iceberg::spec::PartitionField) -> Result<(ArrayRef, bool)> {
+    fn partition_values(&self, batch: &RecordBatch, field: &iceberg::spec::PartitionField) -> Result<ArrayRef> {
         let source = self
             .columns
             .iter()
             .zip(batch.columns())
             .find_map(|(column, values)| column.values_of(field.source_id, values));
         match (source, field.transform) {
-            (Some((column, values)), transform) => {
-                let values = transform::apply(transform, &values)
-                    .map_err(|error| Error::invalid(format!("partition field {}: {error}", field.name)))?;
-                Ok((values, column.is_uuid && transform == Transform::Identity))
-            }
-            (None, Transform::Void) => Ok((Arc::new(arrow::array::Int32Array::new_null(batch.num_rows())), false)),
+            (Some((_, values)), transform) => transform::apply(transform, &values)
+                .map_err(|error| Error::invalid(format!("partition field {}: {error}", field.name))),
+            (None, Transform::Void) => Ok(Arc::new(arrow::array::Int32Array::new_null(batch.num_rows()))),
             (None, _) => Err(Error::corrupt(format!("the source column of partition field {} is missing", field.name))),
         }
     }
 
-    fn new_partition(&self, values: &[(ArrayRef, bool)], row: usize) -> Result<Partition> {
+    fn new_partition(&self, values: &[ArrayRef], row: usize) -> Result<Partition> {
         let mut folder = self.data_folder.clone();
         let mut literals: Vec<Option<Literal>> = Vec::new();
-        for (field, (values, is_uuid)) in self.spec.fields().iter().zip(values) {
-            let literal = literal_from_scalar(scalar_at(values, row)?, *is_uuid)?;
+        for (field, values) in self.spec.fields().iter().zip(values) {
+            let literal = literal_from_scalar(scalar_at(values, row)?, false)?;
             let shown = match (field.transform, &literal) {
                 (_, None) => "null".to_owned(),
                 (Transform::Day, Some(_)) => scalar_at(values, row)?
@@ -233,13 +230,13 @@ impl Partition {
 }
 
 /// The rows of each partition, in order of first appearance.
-fn group_rows(values: &[(ArrayRef, bool)], rows: usize) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
+fn group_rows(values: &[ArrayRef], rows: usize) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
     if values.is_empty() {
         return Ok(vec![(Vec::new(), (0..rows as u32).collect())]);
     }
-    let arrays = values.iter().map(|(values, _)| values.clone()).collect_vec();
-    let converter = RowConverter::new(arrays.iter().map(|values| SortField::new(values.data_type().clone())).collect());
-    let keys = converter.and_then(|converter| converter.convert_columns(&arrays)).map_err(Error::internal)?;
+
+    let converter = RowConverter::new(values.iter().map(|values| SortField::new(values.data_type().clone())).collect());
+    let keys = converter.and_then(|converter| converter.convert_columns(values)).map_err(Error::internal)?;
     let groups = keys.iter().map(|key| key.data()).zip(0..).into_group_map();
     Ok(groups
         .into_iter()
