@@ -14,9 +14,11 @@ from tests.support.samples import PRIMITIVES
 
 DECIMALS = [kind for kind in PRIMITIVES if kind.startswith("decimal")]
 MOMENTS = ["timestamp", "timestamptz"]
+# As partition values, pyiceberg reads doubles at single precision, and finds no UUID equal to a filter's.
+MISREAD_BY_PYICEBERG = ["double", "uuid"]
 KINDS = {
     "": list(PRIMITIVES),
-    "v": [kind for kind in PRIMITIVES if kind != "double"],
+    "v": [kind for kind in PRIMITIVES if kind not in MISREAD_BY_PYICEBERG],
     "bucket(5, v)": [kind for kind in PRIMITIVES if kind not in ("boolean", "float", "double")],
     "truncate(3, v)": ["int", "long", "string", "binary", *DECIMALS],
     "year(v)": ["date", *MOMENTS],
@@ -58,13 +60,15 @@ def test_pyiceberg_prunes_no_matching_row(lakemoor: Lakemoor, lake: Lake, partit
             assert {task.file.partition[0]} == expected
 
 
-def test_a_double_partition_keeps_every_bit(lakemoor: Lakemoor, lake: Lake) -> None:
-    """pyiceberg cannot judge this one: it reads the doubles of a manifest at single precision."""
-    sample = PRIMITIVES["double"]
+@pytest.mark.parametrize("kind", MISREAD_BY_PYICEBERG)
+def test_a_partition_value_keeps_every_bit(lakemoor: Lakemoor, lake: Lake, kind: str) -> None:
+    sample = PRIMITIVES[kind]
     write(lake.catalog, "s.source", sample.rows())
-    create = "CREATE TABLE lake.s.t (id BIGINT, v DOUBLE) PARTITIONED BY (v)"
+    create = f"CREATE TABLE lake.s.t (id BIGINT, v {sample.sql_type}) PARTITIONED BY (v)"
     lakemoor.run(lake.attach, create, "INSERT INTO lake.s.t SELECT * FROM lake.s.source").succeeded()
     table = lake.catalog.load_table("s.t")
     entries = [entry for manifest in manifests_of(table) for entry in manifest.records]
     assert {entry["data_file"]["partition"]["v"] for entry in entries} == {*sample.values, None}
     assert_same_rows(read_with_duckdb(table.metadata_location), sample.rows())
+    for row, value in enumerate(sample.values):
+        assert read_with_duckdb(table.metadata_location, f"v = '{value}'")["id"].to_pylist() == [row]
