@@ -136,7 +136,7 @@ MISTAKES = {
     "unknown-storage-key": (BLOCK + 's3-storage = { regoin = "x" }', 4, ["regoin", "region"]),
     "unset-variable": (BLOCK + 'catalog_name = "${NOT_SET}"', 4, ["catalog_name", "NOT_SET"]),
     "syntax": (BLOCK + "read_only = = true", 4, []),
-    "unknown-type": ('[catalogs.c]\nuri = "FOLDER"\ntype = "sqlight"', 3, ["sqlight", "sqlite"]),
+    "unknown-type": ('[catalogs.c]\nuri = "FOLDER"\ntype = "sqlight"', 3, ["type", "sqlite"]),
     "unknown-kind": ('[[catalog.sqlight]]\nname = "c"', 1, ["sqlight", "sqlite"]),
     "no-name": ('[[catalog.sqlite]]\nuri = "FOLDER"', 1, ["name"]),
     "no-location": ('[catalogs.c]\ntype = "iceberg_rest"', 1, ["uri"]),

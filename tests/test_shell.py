@@ -130,3 +130,21 @@ def test_an_abandoned_statement_leaves_no_credential(lakemoor: Lakemoor, termina
     terminal.interrupt()
     assert terminal.quit() == 0
     assert "hunter2" not in (lakemoor.home / "history").read_text()
+
+
+def test_ctrl_c_does_not_disown_a_commit_in_flight(terminal: Terminal, fake: FakeRest) -> None:
+    write(fake.catalog, "s.t", ids([1]))
+    asked, released = threading.Event(), threading.Event()
+    terminal.enter(f"{fake.attach()};")
+
+    def hold(*_: object) -> None:
+        asked.set()
+        released.wait(TIMEOUT)
+
+    fake.intercept("commit", hold, times=1)
+    terminal.submit("INSERT INTO fake.s.t VALUES (2);")
+    assert asked.wait(TIMEOUT)
+    terminal.type("\x03")
+    terminal.until("cannot be cancelled")
+    released.set()
+    terminal.until("1 row written")

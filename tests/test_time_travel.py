@@ -83,3 +83,15 @@ def test_metadata_tables(lakemoor: Lakemoor, lake: Lake, table: Table) -> None:
 
 def test_iceberg_scan_of_a_folder_takes_the_newest_metadata(lakemoor: Lakemoor, table: Table) -> None:
     assert lakemoor.column(f"SELECT id FROM iceberg_scan('{table.location()}') ORDER BY id") == [2, 3]
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_an_insert_keeps_tags_and_branches(lakemoor: Lakemoor, lake: Lake, version: str) -> None:
+    lake.catalog.create_namespace("s")
+    table = lake.catalog.create_table("s.t", ids([]).schema, properties={"format-version": version})
+    table.append(ids([1]))
+    first = table.current_snapshot().snapshot_id
+    table.manage_snapshots().create_tag(first, "first").create_branch(first, "side").commit()
+    assert lakemoor.column(lake.attach, "INSERT INTO lake.s.t VALUES (2)", as_of("VERSION AS OF 'first'")) == [1]
+    refs = {name: ref.snapshot_id for name, ref in table.refresh().refs().items()}
+    assert refs == {"first": first, "side": first, "main": table.current_snapshot().snapshot_id}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use iceberg::TableUpdate;
 use iceberg::spec::{FormatVersion, SortOrder, TableMetadata, TableMetadataBuilder};
 use lakemoor_core::{Error, Result};
 use lakemoor_storage::{Storage, join};
@@ -27,11 +28,26 @@ pub async fn write_next(current: &TableEntry, change: Change) -> Result<Option<S
     if !current.staged && change.requirements.iter().any(|requirement| requirement.check(Some(table)).is_err()) {
         return Ok(None);
     }
+    let mut refs = current.metadata.refs.clone();
+    for update in &change.updates {
+        match update {
+            TableUpdate::SetSnapshotRef { ref_name, reference } => {
+                drop(refs.insert(ref_name.clone(), reference.clone()))
+            }
+            TableUpdate::RemoveSnapshotRef { ref_name } => drop(refs.remove(ref_name)),
+            _ => {}
+        }
+    }
     let builder = table.clone().into_builder(location.clone());
     let next = change.updates.into_iter().try_fold(builder, |builder, update| update.apply(builder));
     let next = next.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata;
     let file = next_location(&next, location.as_deref())?;
-    current.storage.write(&file, serde_json::to_vec(&next).map_err(Error::internal)?.into()).await?;
+    let mut document = serde_json::to_value(&next).map_err(Error::internal)?;
+    // The library leaves branches and tags out of version 1.
+    if next.format_version() == FormatVersion::V1 {
+        document["refs"] = serde_json::json!(refs);
+    }
+    current.storage.write(&file, document.to_string().into()).await?;
     Ok(Some(file))
 }
 

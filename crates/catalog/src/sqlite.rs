@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, names};
+use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
 use lakemoor_storage::{Storage, join};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
@@ -42,7 +42,13 @@ struct Database {
 
 impl SqliteCatalog {
     /// `path` is the catalog's folder, or the database file of a catalog that another client made.
-    pub async fn open(path: &Path, catalog_name: Option<String>, read_only: bool, storage: Storage) -> Result<Self> {
+    pub async fn open(
+        path: &Path,
+        catalog_name: Option<String>,
+        read_only: bool,
+        storage: Storage,
+        notify: &Notify,
+    ) -> Result<Self> {
         let path = std::path::absolute(path).map_err(|error| Error::invalid(error.to_string()))?;
         let file = if path.is_file() { path } else { path.join("catalog.db") };
         let warehouse = file.with_file_name("warehouse");
@@ -56,6 +62,10 @@ impl SqliteCatalog {
         })
         .await?;
         let catalog = match (catalog_name, catalogs.as_slice()) {
+            (Some(name), all @ [_, ..]) if !all.contains(&name) => {
+                notify(format!("{} has no catalog named {name} yet, only: {}", file.display(), all.join(", ")));
+                name
+            }
             (Some(name), _) => name,
             (None, [only]) => only.clone(),
             (None, all) if all.is_empty() || all.iter().any(|name| name == "default") => "default".to_owned(),

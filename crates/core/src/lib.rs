@@ -11,5 +11,8 @@ pub use names::{Namespace, TableName};
 pub use renewing::{Lease, Renewing};
 pub use secret::{MASK, SecretString, is_sensitive_key, mask_urls};
 
+/// The key of the field metadata that marks a UUID column, which is text in queries.
+pub const UUID_MARK: &str = "lakemoor.uuid";
+
 /// Receives messages that the user should see although the statement goes on.
 pub type Notify = std::sync::Arc<dyn Fn(String) + Send + Sync>;

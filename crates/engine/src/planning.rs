@@ -23,12 +23,11 @@ use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, future};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
-use lakemoor_planner::{Types, constant_function, operator_planner};
+use lakemoor_planner::{Types, constant_function, operator_planner, timezone_function};
 use lakemoor_scan::ScanSettings;
-use lakemoor_storage::IoCounts;
 
 use crate::bind::{Binder, shown_name};
-use crate::errors::from_datafusion;
+use crate::errors::{from_datafusion, from_optimizer};
 use crate::query_log::QueryRecord;
 use crate::{Engine, Rows, Session};
 
@@ -39,6 +38,7 @@ pub(crate) fn initial_state(engine: &Engine) -> Result<SessionState> {
         SessionConfig::new().with_target_partitions(engine.threads).with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
     options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.enable_subquery_sort_elimination = false;
     options.sql_parser.default_null_ordering = "nulls_last".into();
     // One shared hash table is faster than repartitioning both sides, until it outgrows the caches by far.
     options.optimizer.hash_join_single_partition_threshold = 32 << 20;
@@ -55,7 +55,7 @@ pub(crate) struct Planning {
     pub session: Arc<Session>,
     pub time_zone: Arc<str>,
     pub scans: Arc<ScanSettings>,
-    pub io: Arc<IoCounts>,
+    pub record: Arc<QueryRecord>,
     state: SessionState,
     expr_planners: Vec<Arc<dyn ExprPlanner>>,
     /// By the names that binding gave them.
@@ -63,7 +63,7 @@ pub(crate) struct Planning {
 }
 
 impl Planning {
-    pub fn new(session: &Arc<Session>, record: &QueryRecord) -> Self {
+    pub fn new(session: &Arc<Session>, record: &Arc<QueryRecord>) -> Self {
         let (time_zone, pruning) = {
             let state = session.state.lock();
             (state.time_zone.clone(), state.pruning)
@@ -75,7 +75,7 @@ impl Planning {
             session: session.clone(),
             time_zone,
             scans: Arc::new(ScanSettings { pruning, progress: record.scans.clone() }),
-            io: record.io.clone(),
+            record: record.clone(),
             expr_planners: std::iter::once(operator_planner()).chain(state.expr_planners().iter().cloned()).collect(),
             state,
             sources: HashMap::new(),
@@ -103,7 +103,7 @@ impl Planning {
     ) -> Result<LogicalPlan> {
         let mut tables = HashMap::new();
         let (bound, unknown_column) = loop {
-            let (mut bound, mut binder) = (query.clone(), Binder::new(&tables));
+            let (mut bound, mut binder) = (query.clone(), Binder::new(&tables, self.state.aggregate_functions()));
             let outcome = binder.bind_query(&mut bound);
             let Binder { missing, unknown_column, sources, .. } = binder;
             if missing.is_empty() {
@@ -179,7 +179,7 @@ impl Planning {
             _ => Ok(TreeNodeRecursion::Continue),
         };
         plan.apply_with_subqueries(only_reads).map_err(from_datafusion)?;
-        let physical = self.state.create_physical_plan(plan).await.map_err(from_datafusion)?;
+        let physical = self.state.create_physical_plan(plan).await.map_err(from_optimizer)?;
         let schema = shown_schema(&physical.schema());
         let batches = execute_stream(physical, self.state.task_ctx()).map_err(from_datafusion)?;
         let shown = schema.clone();
@@ -251,6 +251,7 @@ impl ContextProvider for Planning {
             ),
             "current_catalog" | "current_database" => self.session.state.lock().catalog.as_str().into(),
             "current_schema" => self.session.state.lock().namespace.to_string().into(),
+            "timezone" => return Some(timezone_function(self.time_zone.clone())),
             "version" => concat!("Lakemoor ", env!("CARGO_PKG_VERSION")).into(),
             _ => {
                 let function = self.state.scalar_functions().get(name)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use lakemoor_core::Error;
+use lakemoor_core::{Error, ErrorKind, Result};
 use lakemoor_scan::ScanProgress;
 use lakemoor_storage::IoCounts;
 
@@ -19,6 +19,8 @@ pub(crate) struct QueryRecord {
     /// Returned or written.
     pub rows: AtomicU64,
     pub ending: OnceLock<Ending>,
+    /// Whichever comes first sets it: true for a commit, and false for a cancellation.
+    will_commit: OnceLock<bool>,
     clock: Instant,
     /// An error about a statement that held a credential may quote a part of it.
     is_redacted: bool,
@@ -32,8 +34,33 @@ pub(crate) struct Ending {
 
 impl QueryRecord {
     pub fn new(id: u64, sql: String, is_redacted: bool) -> Self {
-        let (scans, io, rows, ending) = Default::default();
-        Self { id, sql, started_at: Utc::now(), scans, io, rows, ending, clock: Instant::now(), is_redacted }
+        let (scans, io, rows, ending, will_commit) = Default::default();
+        Self {
+            id,
+            sql,
+            started_at: Utc::now(),
+            scans,
+            io,
+            rows,
+            ending,
+            will_commit,
+            clock: Instant::now(),
+            is_redacted,
+        }
+    }
+
+    /// Passes the point after which the statement cannot be cancelled.
+    pub fn begin_commit(&self) -> Result<()> {
+        if *self.will_commit.get_or_init(|| true) {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"))
+        }
+    }
+
+    /// Returns false if it is too late.
+    pub fn cancel(&self) -> bool {
+        !*self.will_commit.get_or_init(|| false)
     }
 
     pub fn duration(&self) -> Duration {

@@ -68,7 +68,7 @@ impl Session {
         Ok(Self { datafusion: planning::initial_state(&engine)?, engine, notify, state: Mutex::new(state) })
     }
 
-    /// Runs one statement. Dropping the future cancels it.
+    /// Runs one statement. To cancel it, ask [`Self::may_cancel`] and drop the future.
     pub async fn execute(self: &Arc<Self>, text: &str) -> Result<Output> {
         let parsed = sql::parse(text);
         let running = self.log(text, parsed.as_ref().ok());
@@ -105,6 +105,11 @@ impl Session {
         queries.drain(..(queries.len() + 1).saturating_sub(REMEMBERED_QUERIES));
         queries.push_back(record.clone());
         Running(record)
+    }
+
+    /// Whether the latest statement can still be stopped without effect. If so, it will commit nothing from now on.
+    pub fn may_cancel(&self) -> bool {
+        self.state.lock().queries.back().is_none_or(|query| query.cancel())
     }
 
     /// The rows that the latest statement's scans have got through, and the rows that they have in all.

@@ -86,7 +86,7 @@ impl Planning {
     /// Loads a table's current entry, with its storage requests counted for this statement.
     pub async fn load(&self, catalog: &NamedCatalog, name: &TableName) -> Result<(TableName, TableEntry)> {
         let (name, entry) = catalog.load(name, Purpose::Data, &self.session.notify).await?;
-        Ok((name, TableEntry { storage: entry.storage.counted_in(self.io.clone()), ..entry }))
+        Ok((name, TableEntry { storage: entry.storage.counted_in(self.record.io.clone()), ..entry }))
     }
 
     async fn open_in_catalog(
@@ -142,7 +142,7 @@ impl Planning {
             .max_by_key(|(length, _)| *length);
         best.map_or(&engine.default_storage, |(_, secret)| secret)
             .storage(&engine.cache, &session.notify)
-            .counted_in(self.io.clone())
+            .counted_in(self.record.io.clone())
     }
 
     fn arguments(&self, request: &TableRequest) -> Result<Arguments> {
@@ -160,7 +160,10 @@ impl Planning {
                     )));
                 }
             };
-            let value = self.constant(value)?;
+            let value = self.constant(value).map_err(|_| {
+                Error::invalid(format!("{value} is not a valid constant"))
+                    .hint("A location, a branch or a tag goes in single quotes.")
+            })?;
             let text = value.try_as_str().flatten().map(str::to_owned);
             match (name, &value) {
                 ("", _) => arguments.location = text,

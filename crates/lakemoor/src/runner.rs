@@ -102,7 +102,11 @@ impl Runner {
                     biased;
                     // Outside the shell, Ctrl-C ends the program as usual.
                     _ = &mut interrupt, if printer.is_interactive => {
-                        return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
+                        if session.may_cancel() {
+                            return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
+                        }
+                        output::to_stderr("Notice: the statement is committing, so it cannot be cancelled; waiting for the outcome");
+                        interrupt.set(tokio::signal::ctrl_c());
                     }
                     _ = ticks.tick(), if std::io::stderr().is_terminal() && !printer.is_streaming_to_terminal() => {
                         show_progress(bar.get_or_insert_with(ProgressBar::no_length), session, started);

@@ -34,10 +34,15 @@ pub(crate) struct Arithmetic {
     signature: Signature,
 }
 
+impl Arithmetic {
+    pub fn new(operation: Operation) -> Self {
+        Self { operation, signature: Signature::user_defined(Volatility::Immutable) }
+    }
+}
+
 impl Operation {
     pub fn of(self, left: Expr, right: Expr) -> Expr {
-        ScalarUDF::from(Arithmetic { operation: self, signature: Signature::user_defined(Volatility::Immutable) })
-            .call(vec![left, right])
+        ScalarUDF::from(Arithmetic::new(self)).call(vec![left, right])
     }
 
     fn gives_null_for_zero(self) -> bool {

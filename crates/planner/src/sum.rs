@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
 };
 
+use crate::sliding::SlidingFloatSum;
 use crate::sql_type_name;
 
 /// Carries a whole number, or a decimal without its scale.
@@ -88,7 +89,11 @@ impl AggregateUDFImpl for Exact {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
-        if is_exact(call.expr_fields) { self.accumulator(call) } else { self.stock.create_sliding_accumulator(call) }
+        match call.expr_fields[0].data_type() {
+            DataType::Float64 if !call.is_distinct => Ok(Box::new(SlidingFloatSum::new(self.is_average))),
+            _ if is_exact(call.expr_fields) => self.accumulator(call),
+            _ => self.stock.create_sliding_accumulator(call),
+        }
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs<'_>) -> bool {

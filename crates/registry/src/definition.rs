@@ -121,7 +121,8 @@ impl CatalogDefinition {
         Ok(match &self.service {
             Service::Rest(settings) => Arc::new(RestCatalog::connect(settings, storage).await?),
             Service::Sqlite(path) => Arc::new(
-                SqliteCatalog::open(path, self.options.string("catalog_name"), self.is_read_only(), storage).await?,
+                SqliteCatalog::open(path, self.options.string("catalog_name"), self.is_read_only(), storage, notify)
+                    .await?,
             ),
         })
     }

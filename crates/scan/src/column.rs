@@ -4,6 +4,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
+use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// A column of a table or of a file, or a field within one. It is known by its id, never by its name.
@@ -82,11 +83,21 @@ impl Column {
     }
 
     pub(crate) fn apply_mapping(columns: &mut [Self], mapping: &[MappedName]) {
+        let is_claimed: Vec<_> = mapping
+            .iter()
+            .map(|entry| columns.iter().any(|column| entry.names.contains(column.field.name())))
+            .collect();
         for column in columns {
             let name = column.field.name();
             // Hive writes names in lower case, whatever the table calls them.
-            let loosely =
-                || mapping.iter().find(|entry| entry.names.iter().any(|other| other.eq_ignore_ascii_case(name)));
+            let unclaimed =
+                mapping.iter().zip(&is_claimed).filter(|(_, is_claimed)| !**is_claimed).map(|(entry, _)| entry);
+            let loosely = || {
+                unclaimed
+                    .filter(|entry| entry.names.iter().any(|other| other.to_lowercase() == *name))
+                    .exactly_one()
+                    .ok()
+            };
             if let Some(entry) = mapping.iter().find(|entry| entry.names.contains(name)).or_else(loosely) {
                 column.adopt(entry);
             }

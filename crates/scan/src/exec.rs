@@ -14,9 +14,10 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::{Column as ColumnExpr, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::filter_pushdown::{
-    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
+    ChildFilterPushdownResult, ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -225,13 +226,20 @@ impl ExecutionPlan for ScanExec {
         offered: ChildPushdownResult,
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        // A volatile expression from a projection above would be drawn once here and again there.
+        let is_accepted = |offer: &&ChildFilterPushdownResult| !is_volatile(&offer.filter);
         let mut scan = self.fresh();
-        for filter in offered.parent_filters.iter().flat_map(|offer| split_conjunction(&offer.filter)) {
+        for filter in
+            offered.parent_filters.iter().filter(is_accepted).flat_map(|offer| split_conjunction(&offer.filter))
+        {
             scan.filters.push(self.over_table(filter.clone())?);
         }
-        let accepted =
-            FilterPushdownPropagation::with_parent_pushdown_result(vec![PushedDown::Yes; offered.parent_filters.len()]);
-        Ok(if offered.parent_filters.is_empty() { accepted } else { accepted.with_updated_node(Arc::new(scan)) })
+        let answers = offered
+            .parent_filters
+            .iter()
+            .map(|offer| if is_accepted(&offer) { PushedDown::Yes } else { PushedDown::No });
+        let answers = FilterPushdownPropagation::with_parent_pushdown_result(answers.collect());
+        Ok(if scan.filters.len() == self.filters.len() { answers } else { answers.with_updated_node(Arc::new(scan)) })
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal};
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, InListExpr, Literal};
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_plan::joins::HashTableLookupExpr;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -72,7 +74,12 @@ impl Filters {
         let mut steps = self.required.iter().map(|expr| step(expr.clone(), None)).collect_vec();
         for filter in self.runtime.iter().filter_map(|filter| filter.downcast_ref::<DynamicFilterPhysicalExpr>()) {
             let current = filter.current()?;
-            if current.downcast_ref::<Literal>().is_none_or(|literal| *literal.value() != true.into()) {
+            let is_unset = current.downcast_ref::<Literal>().is_some_and(|literal| *literal.value() == true.into());
+            // A join's set of keys matches floats by their bits, and would drop -0.0 where it holds 0.0.
+            let has_floats =
+                positions_in(&current).iter().any(|position| self.table[*position].data_type().is_floating());
+            let has_key_set = current.exists(|part| Ok(part.is::<InListExpr>() || part.is::<HashTableLookupExpr>()))?;
+            if !(is_unset || has_floats && has_key_set) {
                 steps.push(step(current, Some(Arc::default())));
             }
         }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
 use arrow::compute::{concat, filter, nullif};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, UInt64Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, UInt64Type};
 use arrow::error::ArrowError;
 use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{self, ScalarValue};
-use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
 use crate::Column;
@@ -108,10 +110,15 @@ pub struct Pruner {
 impl Pruner {
     /// `filters` are over the whole table, whose columns are `table`.
     pub(crate) fn new(table: &[Column], filters: impl IntoIterator<Item = Arc<dyn PhysicalExpr>>) -> Self {
-        let Some(filter) = conjunction_opt(filters) else { return Self::default() };
+        let schema = Column::schema(table);
+        let conjuncts =
+            filters.into_iter().flat_map(|filter| split_conjunction(&filter).into_iter().cloned().collect::<Vec<_>>());
+        let Some(filter) = conjunction_opt(conjuncts.filter(|conjunct| casts_keep_order(conjunct, &schema))) else {
+            return Self::default();
+        };
         let columns =
             crate::filter::positions_in(&filter).into_iter().map(|position| table[position].clone()).collect();
-        let builder = PruningPredicateBuilder::new().with_file_schema(Column::schema(table));
+        let builder = PruningPredicateBuilder::new().with_file_schema(schema);
         Self { predicate: builder.with_max_in_list_size(MAX_PRUNED_IN_LIST).build(filter), columns }
     }
 
@@ -131,6 +138,20 @@ impl Pruner {
         // A cast may overflow on a bound that no row has. Reading is always right.
         predicate.prune(&Statistics { zones, columns: columns.collect(), rows }).unwrap_or(everything)
     }
+}
+
+/// DataFusion casts bounds as if every cast kept their order. One from a timestamp to a time does not.
+fn casts_keep_order(filter: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
+    let is_instant = |kind: &DataType| matches!(kind, DataType::Date32 | DataType::Timestamp(..));
+    let families: [&dyn Fn(&DataType) -> bool; 3] = [&DataType::is_numeric, &DataType::is_string, &is_instant];
+    let reorders = |part: &Arc<dyn PhysicalExpr>| match &part.children()[..] {
+        [operand] if part.is::<CastExpr>() || part.is::<TryCastExpr>() => {
+            let (from, to) = (operand.data_type(schema)?, part.data_type(schema)?);
+            Ok(!families.iter().any(|is_member| is_member(&from) && is_member(&to)))
+        }
+        _ => Ok(false),
+    };
+    filter.exists(reorders).is_ok_and(|reorders| !reorders)
 }
 
 struct Statistics<'a> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use lakemoor_core::{Error, ErrorKind, MASK, Result, describe_causes};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectStore, ObjectStoreExt, WriteMultipart, coalesce_ranges};
 use parking_lot::Mutex;
 
 use crate::cache::Key;
@@ -105,8 +105,15 @@ impl Storage {
 
     /// Every range comes back whole, or it is an error.
     pub async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let parts =
-            self.call("read", location, |store, path| async move { store.get_ranges(&path, ranges).await }).await?;
+        let is_local = local_path(location).is_some();
+        let fetch = |store: Arc<dyn ObjectStore>, path| async move {
+            if is_local {
+                store.get_ranges(&path, ranges).await
+            } else {
+                coalesce_ranges(ranges, |range| in_pieces(&*store, &path, range), OBJECT_STORE_COALESCE_DEFAULT).await
+            }
+        };
+        let parts = self.call("read", location, fetch).await?;
         if parts.iter().zip(ranges).any(|(part, range)| part.len() as u64 != range.end - range.start) {
             return Err(Error::corrupt(format!("cannot read {location}: the file is truncated")));
         }
@@ -225,6 +232,19 @@ impl Bucket {
         error.message += &format!(" (region {}, credentials {origin})", self.settings.effective_region());
         error.hint("Check that these credentials may use this location.")
     }
+}
+
+/// A request's time limit covers its body, so a long range goes in pieces that a slow link can finish.
+async fn in_pieces(store: &dyn ObjectStore, path: &Path, range: Range<u64>) -> object_store::Result<Bytes> {
+    const PIECE_BYTES: u64 = 8 << 20;
+    if range.end - range.start <= PIECE_BYTES {
+        return store.get_range(path, range).await;
+    }
+    let mut whole = Vec::new();
+    for start in range.clone().step_by(PIECE_BYTES as usize) {
+        whole.extend_from_slice(&store.get_range(path, start..range.end.min(start + PIECE_BYTES)).await?);
+    }
+    Ok(whole.into())
 }
 
 fn classify(error: &object_store::Error) -> Error {

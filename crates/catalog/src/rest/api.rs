@@ -52,8 +52,8 @@ impl Api {
         let mut auth = authenticator(&settings.url)?;
         let query = settings.warehouse.as_ref().map(|name| format!("?warehouse={}", encode(name))).unwrap_or_default();
         let reply = auth.send(|client| client.get(format!("{}/v1/config{query}", settings.url)), true).await?;
-        if reply.is_absent() {
-            return Err(reply.error().hint("Check the catalog's WAREHOUSE."));
+        if reply.status == 404 {
+            return Err(Error { hint: None, ..reply.error() }.hint("Check the catalog's URL and WAREHOUSE."));
         }
         let config: Config = reply.json()?;
         let ours = [("uri", Some(&settings.url)), ("prefix", settings.prefix.as_ref())];

@@ -120,14 +120,15 @@ impl Reply {
         })
     }
 
-    /// A 404 from the catalog itself, rather than from a proxy or a wrong address.
+    /// A 404 from the catalog itself, rather than from a proxy or a wrong address. A bare `NotFoundException`
+    /// is about something else, such as a missing metadata file.
     pub fn is_absent(&self) -> bool {
         self.status == 404
             && serde_json::from_slice::<Value>(&self.body).is_ok_and(|body| {
-                body.get("error").is_some()
-                    && body["error"]["type"]
-                        .as_str()
-                        .is_none_or(|kind| kind.contains("NoSuch") || kind.contains("NotFound"))
+                body["error"].is_object()
+                    && body["error"]["type"].as_str().is_none_or(|kind| {
+                        kind.contains("NoSuch") || (kind.contains("NotFound") && kind != "NotFoundException")
+                    })
             })
     }
 

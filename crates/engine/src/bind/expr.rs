@@ -4,22 +4,31 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, ObjectName, Query, Value, VisitMut, VisitorMut, WindowType,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, Query, Value, Values, VisitMut, VisitorMut, WindowType,
 };
 use itertools::Itertools;
-use lakemoor_core::{Error, Result};
-use lakemoor_planner::UUID_FUNCTION;
+use lakemoor_core::{Error, Result, names};
+use lakemoor_planner::{CAST_MARKER, UUID_FUNCTION};
 
 use super::{Binder, exact, scope, shown_name};
 use crate::errors::position_of;
 use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
+/// Each is also a function.
+const DATE_PARTS: [&str; 7] = ["year", "quarter", "month", "week", "day", "hour", "minute"];
 const SESSION_FUNCTIONS: [&str; 2] = ["current_catalog", "current_schema"];
 
 struct ExprVisitor<'b, 'a> {
     binder: &'b mut Binder<'a>,
     /// A subquery is bound as a whole, so the walk must pass over its inside.
     subquery_depth: usize,
+    aggregate_depth: usize,
+}
+
+impl ExprVisitor<'_, '_> {
+    fn is_aggregate(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Function(call) if call.over.is_none() && self.binder.aggregates.contains_key(&call.name.to_string().to_lowercase()))
+    }
 }
 
 impl VisitorMut for ExprVisitor<'_, '_> {
@@ -37,6 +46,7 @@ impl VisitorMut for ExprVisitor<'_, '_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.aggregate_depth += usize::from(self.is_aggregate(expr));
         if let (0, Expr::CompoundFieldAccess { root, access_chain }) = (self.subquery_depth, expr) {
             separate_fields(root, access_chain);
         }
@@ -44,7 +54,9 @@ impl VisitorMut for ExprVisitor<'_, '_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        let failure = (self.subquery_depth == 0).then(|| self.binder.bind_node(expr).err()).flatten();
+        self.aggregate_depth -= usize::from(self.is_aggregate(expr));
+        let failure =
+            (self.subquery_depth == 0).then(|| self.binder.bind_node(expr, self.aggregate_depth > 0).err()).flatten();
         failure.map_or(ControlFlow::Continue(()), ControlFlow::Break)
     }
 }
@@ -63,12 +75,12 @@ fn separate_fields(root: &mut Expr, chain: &mut Vec<AccessExpr>) {
     }
     for access in chain {
         if let AccessExpr::Dot(Expr::Identifier(field)) = access {
-            *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(field.value.clone())));
+            *access = AccessExpr::Dot(text(&field.value));
         }
     }
 }
 
-fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+pub(super) fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
     Expr::Function(Function {
         name: ObjectName::from(vec![Ident::new(function)]),
@@ -82,6 +94,66 @@ fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     })
 }
 
+fn bind_call(function: &mut Function) -> Result<()> {
+    match &mut function.over {
+        Some(WindowType::NamedWindow(window)) => window.value = window.value.to_lowercase(),
+        Some(WindowType::WindowSpec(spec)) if spec.window_name.is_some() => {
+            return Err(
+                Error::unsupported("extending a named window is not supported").hint("Write the whole window out.")
+            );
+        }
+        _ => {}
+    }
+    let FunctionArguments::List(list) = &mut function.args else { return Ok(()) };
+    for argument in &mut list.args {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument
+            && let Expr::Cast { expr, data_type, .. } = &*argument
+            && !matches!(**expr, Expr::Value(_))
+        {
+            *argument = call(CAST_MARKER, [argument.clone(), text(data_type)]);
+        }
+    }
+    let name = function.name.to_string().to_lowercase();
+    if DATE_PARTS.contains(&name.as_str()) {
+        list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(text(name))));
+        function.name = ObjectName::from(vec![Ident::new("date_part")]);
+    }
+    Ok(())
+}
+
+/// It must have the same value each time, and be short: aliases of aliases double in size at each step.
+fn can_be_repeated(expr: &Expr) -> bool {
+    const MAX_BYTES: usize = 4096;
+    let text = expr.to_string().to_lowercase();
+    text.len() <= MAX_BYTES && !["random(", "rand(", "uuid()"].iter().any(|call| text.contains(call))
+}
+
+fn text(value: impl ToString) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.to_string()))
+}
+
+fn cast(value: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, array: false, format: None }
+}
+
+/// In a column of `VALUES` that has a double, DataFusion would turn it into a decimal to match the other numbers.
+pub(super) fn align_numbers(values: &mut Values) {
+    let is_double = |cell: &Expr| match cell {
+        Expr::UnaryOp { expr, .. } => matches!(**expr, Expr::Cast { data_type: DataType::Double(_), .. }),
+        cell => matches!(
+            cell,
+            Expr::Cast { data_type: DataType::Double(_) | DataType::DoublePrecision | DataType::Float8, .. }
+        ),
+    };
+    for column in 0..values.rows.first().map_or(0, |row| row.len()) {
+        if values.rows.iter().any(|row| row.get(column).is_some_and(is_double)) {
+            for cell in values.rows.iter_mut().filter_map(|row| row.get_mut(column)).filter(|cell| !is_double(cell)) {
+                *cell = cast(cell.clone(), DataType::DoublePrecision);
+            }
+        }
+    }
+}
+
 /// `1e3` is a double, and so is a number with more digits than a decimal holds.
 fn type_of_number(text: &str) -> Option<DataType> {
     if text.contains(['e', 'E']) || text.trim_start_matches('0').chars().filter(char::is_ascii_digit).count() > 38 {
@@ -93,13 +165,16 @@ fn type_of_number(text: &str) -> Option<DataType> {
 
 impl Binder<'_> {
     pub(super) fn bind_exprs(&mut self, node: &mut impl VisitMut) -> Result<()> {
-        node.visit(&mut ExprVisitor { binder: self, subquery_depth: 0 }).break_value().map_or(Ok(()), Err)
+        node.visit(&mut ExprVisitor { binder: self, subquery_depth: 0, aggregate_depth: 0 })
+            .break_value()
+            .map_or(Ok(()), Err)
     }
 
-    fn bind_node(&mut self, expr: &mut Expr) -> Result<()> {
+    fn bind_node(&mut self, expr: &mut Expr, in_aggregate: bool) -> Result<()> {
         match expr {
             Expr::Identifier(name) => {
-                if self.bind_column(name)? {
+                if let Some(bound) = self.bind_column(name, in_aggregate)? {
+                    *expr = bound;
                     return Ok(());
                 }
                 match SESSION_FUNCTIONS
@@ -117,11 +192,10 @@ impl Binder<'_> {
                 _ => {}
             },
             Expr::Value(literal) => {
-                if let Value::Number(text, _) = &literal.value
-                    && let Some(data_type) = type_of_number(text)
+                if let Value::Number(digits, _) = &literal.value
+                    && let Some(data_type) = type_of_number(digits)
                 {
-                    let text = Box::new(Expr::value(Value::SingleQuotedString(text.replace('_', ""))));
-                    *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, array: false, format: None };
+                    *expr = cast(text(digits.replace('_', "")), data_type);
                 }
             }
             Expr::Cast { data_type: DataType::Uuid, kind: CastKind::TryCast | CastKind::SafeCast, .. } => {
@@ -131,27 +205,37 @@ impl Binder<'_> {
             Expr::TypedString(typed) if typed.data_type == DataType::Uuid => {
                 *expr = call(UUID_FUNCTION, [expr.clone()])
             }
-            Expr::Function(Function { over: Some(WindowType::NamedWindow(window)), .. }) => {
-                window.value = window.value.to_lowercase()
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                *expr = call("timezone", [*time_zone.clone(), *timestamp.clone()])
             }
-            Expr::Function(Function { over: Some(WindowType::WindowSpec(spec)), .. }) if spec.window_name.is_some() => {
-                return Err(
-                    Error::unsupported("extending a named window is not supported").hint("Write the whole window out.")
-                );
-            }
+            Expr::Function(function) => bind_call(function)?,
             _ => {}
         }
         Ok(())
     }
 
     /// The innermost scope that has the name decides, whatever its case.
-    fn bind_column(&self, name: &mut Ident) -> Result<bool> {
+    fn bind_column(&self, name: &mut Ident, in_aggregate: bool) -> Result<Option<Expr>> {
         for (distance, scope) in self.scopes.iter().rev().enumerate() {
-            if scope.respell(name, distance == 0)? {
-                return Ok(true);
+            let is_output = |name: &Ident| distance == 0 && scope.outputs.contains(&name.value);
+            match scope.column(name) {
+                // With its table in front, DataFusion cannot take it for a result column of the same name.
+                Ok(Some(column)) if column.is_merged || ((scope.is_ungrouped || in_aggregate) && is_output(name)) => {
+                    return Ok(Some(column.value.clone()));
+                }
+                // The rest of the select list, and WHERE, may use an alias.
+                Ok(None) if distance == 0 && scope.outputs.is_empty() => {
+                    let aliased = names::find("column", &name.value, &scope.computed, |(_, alias)| alias)?;
+                    if let Some((value, _)) = aliased.filter(|(value, _)| can_be_repeated(value)) {
+                        return Ok(Some(Expr::Nested(Box::new(value.clone()))));
+                    }
+                }
+                Ok(None) if distance > 0 || !scope::respell(name, &scope.outputs)? => {}
+                Err(error) if !is_output(name) => return Err(error),
+                _ => return Ok(Some(Expr::Identifier(name.clone()))),
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Rewrites `[[catalog.]schema.]table.column[.field...]` and `column.field...` to `table.column[.field...]`.
@@ -167,11 +251,9 @@ impl Binder<'_> {
                 }
                 named_columns.get_or_insert_with(|| relation.columns.clone());
             }
-            if scope.respell(&mut parts[0], false)? {
-                if let Ok(relation) =
-                    scope.relations.iter().filter(|relation| relation.columns.contains(&parts[0].value)).exactly_one()
-                {
-                    parts.insert(0, exact(&relation.name));
+            if let Some(column) = scope.column(&mut parts[0])? {
+                if let Expr::CompoundIdentifier(qualified) = &column.value {
+                    parts.splice(..1, qualified.iter().cloned());
                 }
                 return Ok(());
             }

@@ -1,12 +1,13 @@
 //! Binds `FROM`: tables, subqueries, table functions and joins.
 
 use datafusion::sql::sqlparser::ast::{
-    FunctionArg, Ident, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins,
+    BinaryOperator, Expr, FunctionArg, Ident, JoinConstraint, JoinOperator, ObjectName, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins,
 };
 use lakemoor_core::{Error, Result, names};
 
-use super::scope::{self, Relation};
+use super::expr::call;
+use super::scope::{self, Relation, Scope};
 use super::{Binder, exact, refuse};
 use crate::errors::position_of;
 use crate::sql::{AS_OF_TIMESTAMP, AS_OF_VERSION, name_parts};
@@ -32,8 +33,7 @@ fn alias_of(relation: &Relation, with_columns: bool) -> TableAlias {
 
 fn is_version(argument: &FunctionArg) -> bool {
     let name = match argument {
-        FunctionArg::Named { name, .. }
-        | FunctionArg::ExprNamed { name: datafusion::sql::sqlparser::ast::Expr::Identifier(name), .. } => name,
+        FunctionArg::Named { name, .. } | FunctionArg::ExprNamed { name: Expr::Identifier(name), .. } => name,
         _ => return false,
     };
     [AS_OF_VERSION, AS_OF_TIMESTAMP].contains(&name.value.as_str())
@@ -42,21 +42,25 @@ fn is_version(argument: &FunctionArg) -> bool {
 impl Binder<'_> {
     pub(super) fn bind_from(&mut self, from: &mut TableWithJoins) -> Result<()> {
         use JoinOperator::*;
-        let first = self.scope().relations.len();
+        let first = self.scope().visible.len();
         self.bind_factor(&mut from.relation)?;
         for join in &mut from.joins {
-            let right = self.scope().relations.len();
+            let right = self.scope().visible.len();
             self.bind_factor(&mut join.relation)?;
             match &mut join.join_operator {
-                Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)
-                | CrossJoin(on) | LeftSemi(on) | RightSemi(on) | LeftAnti(on) | RightAnti(on) => {
-                    self.bind_constraint(on, &mut join.relation, first, right)?;
+                Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => {
+                    self.bind_constraint(on, first, right, |left, _| left)?
                 }
-                Semi(on) | Anti(on) => {
-                    self.bind_constraint(on, &mut join.relation, first, right)?;
+                Right(on) | RightOuter(on) => self.bind_constraint(on, first, right, |_, right| right)?,
+                FullOuter(on) => {
+                    self.bind_constraint(on, first, right, |left, right| call("coalesce", [left, right]))?
+                }
+                Semi(on) | LeftSemi(on) | Anti(on) | LeftAnti(on) => {
+                    self.bind_constraint(on, first, right, |left, _| left)?;
+                    self.scope().visible.truncate(right);
                     let on = on.clone();
                     join.join_operator =
-                        if matches!(join.join_operator, Semi(_)) { LeftSemi(on) } else { LeftAnti(on) };
+                        if matches!(join.join_operator, Semi(_) | LeftSemi(_)) { LeftSemi(on) } else { LeftAnti(on) };
                 }
                 _ => {
                     return Err(Error::unsupported(format!(
@@ -69,45 +73,63 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// The left side is the relations `first..right`, and the right side is the rest.
+    /// The left side has the visible columns `first..right`, and the right side has the rest. `USING` and `NATURAL`
+    /// become `ON`, and each pair of their columns becomes one, whose value `merge` gives.
     fn bind_constraint(
         &mut self,
         constraint: &mut JoinConstraint,
-        factor: &mut TableFactor,
         first: usize,
         right: usize,
+        merge: fn(Expr, Expr) -> Expr,
     ) -> Result<()> {
-        let (left, right) = self.scope().relations.split_at_mut(right);
-        let left: Vec<_> = left[first..].iter().flat_map(|relation| relation.columns.clone()).collect();
-        let shared = match constraint {
+        let shared: Vec<_> = match constraint {
             JoinConstraint::On(condition) => return self.bind_exprs(condition),
+            // The columns are not known until the tables are loaded.
+            _ if !self.missing.is_empty() => return Ok(()),
             JoinConstraint::None => return Ok(()),
-            JoinConstraint::Natural => left,
+            JoinConstraint::Natural => {
+                let (left, right) = self.scope().visible.split_at(right);
+                let is_shared = |name: &&String| right.iter().any(|other| names::same_ignoring_case(&other.name, name));
+                left[first..].iter().map(|column| &column.name).filter(is_shared).map(exact).collect()
+            }
             JoinConstraint::Using(names) => {
-                let respelled = names
-                    .iter_mut()
-                    .filter_map(scope::last_part)
-                    .map(|name| scope::respell(name, &left).map(|_| name.value.clone()));
-                respelled.collect::<Result<_>>()?
+                names.iter_mut().filter_map(scope::last_part).map(|name| name.clone()).collect()
             }
         };
-        // DataFusion pairs the two sides by exact name, so the right side takes the left side's spelling.
-        let is_single = right.len() == 1;
-        for (relation, name) in (0..right.len()).flat_map(|relation| shared.iter().map(move |name| (relation, name))) {
-            let relation = &mut right[relation];
-            let found = names::find("column", name, relation.columns.iter().enumerate(), |(_, column)| *column)?;
-            let Some((position, _)) = found.filter(|(_, column)| !shared.contains(column)) else { continue };
-            relation.columns[position].clone_from(name);
-            match factor {
-                TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } if is_single => {
-                    *alias = Some(alias_of(relation, true))
-                }
-                _ => {
-                    return Err(Error::invalid(format!("the two sides of a join spell \"{name}\" differently"))
-                        .hint("Join them with ON."));
-                }
-            }
+        let (visible, mut conditions) = (&mut self.scope().visible, Vec::new());
+        for name in shared {
+            let position_in = |side: std::ops::Range<usize>| {
+                let columns = Scope { visible: visible[side.clone()].to_vec(), ..Scope::default() };
+                let missing = || {
+                    Error::not_found(format!("column \"{}\" of USING not found on both sides", name.value))
+                        .suggest(&name.value, columns.columns())
+                };
+                let found = columns
+                    .column(&mut name.clone())?
+                    .ok_or_else(missing)
+                    .map_err(|error| error.at(position_of(name.span)))?;
+                side.into_iter().find(|position| visible[*position].name == found.name).ok_or_else(missing)
+            };
+            let (on_left, on_right) = (position_in(first..right)?, position_in(right..visible.len())?);
+            let (left, right) = (visible[on_left].value.clone(), visible.remove(on_right).value);
+            conditions.push(Expr::BinaryOp {
+                left: left.clone().into(),
+                op: BinaryOperator::Eq,
+                right: right.clone().into(),
+            });
+            (visible[on_left].value, visible[on_left].is_merged) = (merge(left, right), true);
         }
+        let both = |left: Expr, right: Expr| Expr::BinaryOp {
+            left: left.into(),
+            op: BinaryOperator::And,
+            right: right.into(),
+        };
+        *constraint = JoinConstraint::On(
+            conditions
+                .into_iter()
+                .reduce(both)
+                .ok_or_else(|| Error::invalid("the two sides of a NATURAL join have no column in common"))?,
+        );
         Ok(())
     }
 
@@ -156,18 +178,23 @@ impl Binder<'_> {
             }
             TableFactor::Derived { subquery, alias, sample, lateral } => {
                 refuse([("TABLESAMPLE", sample.is_some())])?;
-                let beside = if *lateral { Vec::new() } else { std::mem::take(&mut self.scope().relations) };
+                let beside = (!*lateral).then(|| std::mem::take(self.scope()));
                 let columns = self.bind_query(subquery)?;
-                self.scope().relations.extend(beside);
+                beside.into_iter().for_each(|beside| *self.scope() = beside);
                 (Relation { name: "subquery".into(), path: Vec::new(), columns }, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                let first = self.scope().relations.len();
+                let (first, first_column) = (self.scope().relations.len(), self.scope().visible.len());
                 self.bind_from(table_with_joins)?;
                 if alias.is_none() {
                     return Ok(());
                 }
-                let columns = self.scope().relations.drain(first..).flat_map(|relation| relation.columns).collect();
+                self.scope().relations.truncate(first);
+                refuse([(
+                    "an alias for a join with USING",
+                    self.scope().visible[first_column..].iter().any(|column| column.is_merged),
+                )])?;
+                let columns = self.scope().visible.drain(first_column..).map(|column| column.name).collect();
                 (Relation { name: String::new(), path: Vec::new(), columns }, alias)
             }
             TableFactor::UNNEST { array_exprs, alias, .. } => {
@@ -176,7 +203,7 @@ impl Binder<'_> {
             }
             _ => return Err(Error::unsupported(format!("this kind of table is not supported: {factor}"))),
         };
-        let relations = &mut self.scope().relations;
+        let relations = &self.scope().relations;
         let is_taken = |name: &str| relations.iter().any(|other| other.name == name);
         let lists_columns = alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
         if let Some(alias) = alias {
@@ -189,7 +216,7 @@ impl Binder<'_> {
             relation.name = format!("{}_{}", relation.name, relations.len());
         }
         *alias = Some(alias_of(&relation, lists_columns));
-        relations.push(relation);
+        self.scope().add(relation);
         Ok(())
     }
 
@@ -200,7 +227,7 @@ impl Binder<'_> {
         arguments: &mut Vec<FunctionArg>,
     ) -> Result<Relation> {
         if !SERIES_FUNCTIONS.contains(&function) {
-            let error = Error::not_found(format!("unknown table function {name}"))
+            let error = Error::unsupported(format!("the table function {name} is not supported"))
                 .at(scope::last_part(name).and_then(|part| position_of(part.span)));
             return Err(
                 error.hint(format!("The table functions are {ICEBERG_SCAN}, {}.", SERIES_FUNCTIONS.join(" and ")))

@@ -4,14 +4,17 @@
 mod expr;
 mod from;
 mod scope;
+mod set_operations;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::AggregateUDF;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, LimitClause, ObjectName, ObjectNamePart, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, Value, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, GroupByExpr, Ident, LimitClause, ObjectName, ObjectNamePart, OrderBy, OrderByKind, Query,
+    Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, Value,
+    WildcardAdditionalOptions,
 };
 use lakemoor_core::{Error, Position, Result, names};
 
@@ -39,6 +42,7 @@ fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> Result<()> {
 
 pub(crate) struct Binder<'a> {
     tables: &'a HashMap<TableRequest, OpenTable>,
+    aggregates: &'a HashMap<String, Arc<AggregateUDF>>,
     /// Innermost last, as are `scopes`. Each has its name and its columns.
     ctes: Vec<(String, Vec<String>)>,
     scopes: Vec<Scope>,
@@ -51,9 +55,13 @@ pub(crate) struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(tables: &'a HashMap<TableRequest, OpenTable>) -> Self {
+    pub fn new(
+        tables: &'a HashMap<TableRequest, OpenTable>,
+        aggregates: &'a HashMap<String, Arc<AggregateUDF>>,
+    ) -> Self {
         Self {
             tables,
+            aggregates,
             ctes: Vec::new(),
             scopes: Vec::new(),
             missing: Vec::new(),
@@ -87,11 +95,35 @@ impl<'a> Binder<'a> {
             }
         }
         let scope = self.bind_body(&mut query.body)?;
-        self.scopes.push(Scope { outputs_first: true, ..scope });
-        self.bind_exprs(&mut query.order_by)?;
+        self.scopes.push(scope);
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+            keys.iter_mut().try_for_each(|key| self.bind_sort_key(&mut key.expr))?;
+        }
         self.bind_exprs(&mut query.limit_clause)?;
         self.ctes.truncate(outer_ctes);
         Ok(self.scopes.pop().unwrap_or_default().outputs)
+    }
+
+    /// A bare name means a result column before a table's. Within an expression it is the other way round.
+    fn bind_sort_key(&mut self, key: &mut Expr) -> Result<()> {
+        if let Expr::Identifier(name) = key
+            && scope::respell(name, &self.scope().outputs)?
+        {
+            return Ok(());
+        }
+        // DataFusion loses track of an aggregate that is repeated here if its alias has capitals or hides a column.
+        let (mut as_in_select_list, outputs) = (key.clone(), std::mem::take(&mut self.scope().outputs));
+        let known = self.unknown_column.clone();
+        let repeated = self
+            .bind_exprs(&mut as_in_select_list)
+            .ok()
+            .and_then(|()| self.scope().computed.iter().find(|(expr, _)| *expr == as_in_select_list).cloned());
+        (self.scope().outputs, self.unknown_column) = (outputs, known);
+        match repeated.filter(|_| !matches!(key, Expr::Value(_))) {
+            Some((_, name)) => *key = Expr::Identifier(exact(name)),
+            None => self.bind_exprs(key)?,
+        }
+        Ok(())
     }
 
     /// Returns the scope that `ORDER BY` sees.
@@ -99,7 +131,7 @@ impl<'a> Binder<'a> {
         let outputs = match body {
             SetExpr::Select(select) => return self.bind_select(select),
             SetExpr::Query(query) => self.bind_query(query)?,
-            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
+            SetExpr::SetOperation { left, right, set_quantifier, op } => {
                 let (mut outputs, others) = (self.bind_body(left)?.outputs, self.bind_body(right)?.outputs);
                 if matches!(
                     set_quantifier,
@@ -118,10 +150,14 @@ impl<'a> Binder<'a> {
                         }
                     }
                 }
+                if *set_quantifier == SetQuantifier::All && *op != SetOperator::Union && self.missing.is_empty() {
+                    *body = set_operations::counting(*op, [*left.clone(), *right.clone()], &outputs)?;
+                }
                 outputs
             }
             SetExpr::Values(values) => {
                 self.bind_exprs(values)?;
+                expr::align_numbers(values);
                 (1..=values.rows.first().map_or(0, |row| row.len()))
                     .map(|position| format!("column{position}"))
                     .collect()
@@ -144,20 +180,48 @@ impl<'a> Binder<'a> {
         }
         self.scopes.push(Scope::default());
         select.from.iter_mut().try_for_each(|from| self.bind_from(from))?;
-        self.scope().outputs = self.bind_projection(&mut select.projection)?;
+        self.expand_merged_wildcards(&mut select.projection)?;
+        let outputs = self.bind_projection(&mut select.projection)?;
         select.named_window.iter_mut().for_each(|window| window.0.value = window.0.value.to_lowercase());
         self.bind_exprs(&mut select.selection)?;
+        self.scope().outputs = outputs;
         self.bind_exprs(&mut select.group_by)?;
         self.bind_exprs(&mut select.having)?;
         self.bind_exprs(&mut select.named_window)?;
         self.bind_exprs(&mut select.qualify)?;
         self.bind_exprs(&mut select.distinct)?;
+        self.scope().is_ungrouped = select.distinct.is_none()
+            && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         Ok(self.scopes.pop().unwrap_or_default())
     }
 
     fn scope(&mut self) -> &mut Scope {
         let innermost = self.scopes.len() - 1;
         &mut self.scopes[innermost]
+    }
+
+    /// DataFusion's `*` would have both columns of a `USING` pair, so it is written out.
+    fn expand_merged_wildcards(&mut self, items: &mut Vec<SelectItem>) -> Result<()> {
+        if !self.scope().visible.iter().any(|column| column.is_merged) {
+            return Ok(());
+        }
+        for mut item in std::mem::take(items) {
+            let SelectItem::Wildcard(options) = &item else {
+                items.push(item);
+                continue;
+            };
+            refuse([(
+                "REPLACE or RENAME after * on a join with USING",
+                options.opt_replace.is_some() || options.opt_rename.is_some(),
+            )])?;
+            let kept = self.bind_wildcard(&mut item)?.unwrap_or_default();
+            let columns = self.scope().visible.iter().filter(|column| kept.contains(&column.name));
+            items.extend(
+                columns
+                    .map(|column| SelectItem::ExprWithAlias { expr: column.value.clone(), alias: exact(&column.name) }),
+            );
+        }
+        Ok(())
     }
 
     /// Names every item: an expression without an alias is named by its text.
@@ -172,7 +236,11 @@ impl<'a> Binder<'a> {
                 SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
                 _ => return Err(Error::unsupported(format!("{item} is not supported"))),
             };
-            let text = alias.clone().unwrap_or_else(|| expr.to_string());
+            let text = match (&alias, &mut *expr) {
+                (Some(alias), _) => alias.clone(),
+                (None, Expr::Identifier(column)) => self.scope().column(column).map(|_| column.value.clone())?,
+                (None, other) => other.to_string(),
+            };
             self.bind_exprs(expr)?;
             let (mut name, mut needs_alias) = match (&*expr, alias) {
                 (Expr::Identifier(column), None) => (column.value.clone(), false),
@@ -185,6 +253,7 @@ impl<'a> Binder<'a> {
                 (name, needs_alias) = (format!("{name}{REPEAT_MARK}{position}"), true);
             }
             if needs_alias {
+                self.scope().computed.push((expr.clone(), name.clone()));
                 *item = SelectItem::ExprWithAlias {
                     expr: std::mem::replace(expr, Expr::value(Value::Null)),
                     alias: exact(&name),
@@ -198,9 +267,7 @@ impl<'a> Binder<'a> {
     /// The columns of `*` or `t.*`, or `None` for any other item.
     fn bind_wildcard(&mut self, item: &mut SelectItem) -> Result<Option<Vec<String>>> {
         let (mut columns, options) = match item {
-            SelectItem::Wildcard(options) => {
-                (self.scope().relations.iter().flat_map(|relation| relation.columns.clone()).collect(), options)
-            }
+            SelectItem::Wildcard(options) => (self.scope().columns().cloned().collect(), options),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                 let parts: Vec<_> = name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect();
                 let Some(relation) = self.scope().relation(&parts)? else { return Ok(Some(Vec::new())) };

@@ -1,29 +1,53 @@
 //! The names that one `SELECT` can see.
 
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, ObjectNamePart};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, ObjectNamePart};
 use itertools::Itertools;
-use lakemoor_core::{Result, names};
+use lakemoor_core::{Error, Result, names};
 
+use super::exact;
 use crate::errors::position_of;
 
 #[derive(Default)]
 pub(super) struct Scope {
     pub relations: Vec<Relation>,
+    /// What `*` gives, and what a bare name can mean.
+    pub visible: Vec<Visible>,
     /// The names in the select list.
     pub outputs: Vec<String>,
-    /// In `ORDER BY`, the select list comes before the tables.
-    pub outputs_first: bool,
+    /// The select list's expressions, with their names.
+    pub computed: Vec<(Expr, String)>,
+    /// Whether `ORDER BY` can reach columns that are not in the select list.
+    pub is_ungrouped: bool,
 }
 
 pub(super) struct Relation {
-    /// What DataFusion knows it as. A subquery without an alias has none.
+    /// What DataFusion knows it as.
     pub name: String,
     /// Any ending of this names it: its alias alone, or else its catalog, schema and name.
     pub path: Vec<String>,
     pub columns: Vec<String>,
 }
 
+#[derive(Clone)]
+pub(super) struct Visible {
+    pub name: String,
+    /// The column with its table, or for `USING`, whichever side has a value.
+    pub value: Expr,
+    /// It stands for a column on each side of a join, so DataFusion would find its bare name ambiguous.
+    pub is_merged: bool,
+}
+
 impl Scope {
+    pub fn add(&mut self, relation: Relation) {
+        let visible = |name: &String| Visible {
+            name: name.clone(),
+            value: Expr::CompoundIdentifier(vec![exact(&relation.name), exact(name)]),
+            is_merged: false,
+        };
+        self.visible.extend(relation.columns.iter().map(visible));
+        self.relations.push(relation);
+    }
+
     pub fn relation(&self, qualifier: &[Ident]) -> Result<Option<&Relation>> {
         let wanted = qualifier.iter().map(|part| &part.value).join(".");
         let endings = self.relations.iter().flat_map(|relation| {
@@ -34,7 +58,7 @@ impl Scope {
             return Ok(None);
         };
         if endings.iter().filter(|(other, _)| other == ending).count() > 1 {
-            return Err(lakemoor_core::Error::invalid(format!("table \"{wanted}\" is ambiguous"))
+            return Err(Error::invalid(format!("table \"{wanted}\" is ambiguous"))
                 .hint("Give each table an alias.")
                 .at(position_of(qualifier[0].span)));
         }
@@ -42,13 +66,20 @@ impl Scope {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &String> {
-        self.relations.iter().flat_map(|relation| &relation.columns)
+        self.visible.iter().map(|column| &column.name)
     }
 
-    /// Respells a bare name, and returns whether this scope has it.
-    pub fn respell(&self, name: &mut Ident, with_outputs: bool) -> Result<bool> {
-        let outputs = if with_outputs { &self.outputs[..] } else { &[] };
-        Ok((self.outputs_first && respell(name, outputs)?) || respell(name, self.columns())? || respell(name, outputs)?)
+    /// Respells a bare name, and returns the column that it means.
+    pub fn column(&self, name: &mut Ident) -> Result<Option<&Visible>> {
+        if !respell(name, self.columns())? {
+            return Ok(None);
+        }
+        self.visible.iter().filter(|column| column.name == name.value).at_most_one().map_err(|several| {
+            let several = several.map(|column| column.value.to_string().replace('"', "")).join(" and ");
+            Error::invalid(format!("column \"{}\" is ambiguous: it matches {several}", name.value))
+                .hint("Put its table in front.")
+                .at(position_of(name.span))
+        })
     }
 }
 

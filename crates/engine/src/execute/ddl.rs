@@ -183,12 +183,18 @@ impl Planning {
         let notify = &self.session.notify;
         let client = catalog.writer(&name.namespace, notify).await?;
         let Some(plan) = plan else {
+            self.record.begin_commit()?;
             let is_there = async { Ok(catalog.load_exactly(name, Purpose::Describe, notify).await?.is_some()) };
             return settled(client.create(name, table).await, is_there).await.map(|()| None);
         };
         let staged = client.stage(name, table).await?;
-        self.write(catalog, name, TableEntry { storage: staged.storage.counted_in(self.io.clone()), ..staged }, plan)
-            .await
-            .map(Some)
+        self.write(
+            catalog,
+            name,
+            TableEntry { storage: staged.storage.counted_in(self.record.io.clone()), ..staged },
+            plan,
+        )
+        .await
+        .map(Some)
     }
 }

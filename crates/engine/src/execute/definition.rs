@@ -49,6 +49,15 @@ impl Planning {
                     return Err(Error::invalid(format!("format-version must be 1, 2 or 3, not '{value}'")));
                 }
                 ("location", _) => location = Some(absolute_location(value)?),
+                ("write.data.path" | "write.metadata.path", _) => {
+                    drop(properties.insert(key.clone(), absolute_location(value)?))
+                }
+                ("format", format) if format.eq_ignore_ascii_case("parquet") => {}
+                ("format" | "sorted_by", _) => {
+                    return Err(Error::unsupported(format!(
+                        "the property {key} is not supported: tables are written as unsorted Parquet"
+                    )));
+                }
                 ("partitioning" | "partitioned_by", _) => {
                     return Err(
                         Error::invalid(format!("{key} is not a table property")).hint("Use PARTITIONED BY (...).")
@@ -77,7 +86,7 @@ impl Planning {
         };
         check_distinct(&fields)?;
         let schema = Schema::builder().with_fields(fields).build().map_err(invalid)?;
-        if !is_v3 && schema.calc_min_compatible_format() == FormatVersion::V3 {
+        if !is_v3 && schema.check_format_compatibility(FormatVersion::V2).is_err() {
             return Err(Error::invalid("default values and nanosecond timestamps need Iceberg format version 3")
                 .hint("Add WITH ('format-version' = '3')."));
         }

@@ -17,6 +17,7 @@ use lakemoor_scan::Column;
 
 use super::ddl::external;
 use crate::catalogs::Mounted;
+use crate::describe::ColumnDescription;
 use crate::errors::position_of;
 use crate::planning::Planning;
 use crate::sql::name_parts;
@@ -53,6 +54,37 @@ impl Target {
         }
         Ok(Self { schema: Arc::new(arrow::datatypes::Schema::new(fields)), defaults })
     }
+}
+
+/// Checks the width of each row, and replaces the word `DEFAULT`. `listed` are the columns that the statement names.
+fn fill_defaults(values: &mut ast::Values, listed: &[String], table: &[ColumnDescription]) -> Result<()> {
+    let named = listed.iter().filter_map(|name| table.iter().find(|column| column.name == *name));
+    let columns: Vec<_> = if listed.is_empty() { table.iter().collect() } else { named.collect() };
+    for (number, row) in (1..).zip(&mut values.rows) {
+        if row.len() != columns.len() {
+            return Err(Error::invalid(format!(
+                "row {number} of VALUES has {} values for {} columns",
+                row.len(),
+                columns.len()
+            ))
+            .hint("Name the columns after the table, or give a value for each."));
+        }
+        for (cell, column) in row.iter_mut().zip(&columns) {
+            if matches!(cell, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+            {
+                // Bytes and nested values do not survive as text.
+                if column.default.is_some()
+                    && ["BLOB", "FIXED", "STRUCT", "MAP", "[]"].iter().any(|kind| column.data_type.contains(kind))
+                {
+                    return Err(Error::unsupported(format!("DEFAULT is not supported for column \"{}\"", column.name))
+                        .hint("Leave the column out of the list."));
+                }
+                *cell =
+                    ast::Expr::value(column.default.clone().map_or(ast::Value::Null, ast::Value::SingleQuotedString));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Planning {
@@ -104,7 +136,15 @@ impl Planning {
         }
         self.add_source(TARGET.into(), Arc::new(Target::new(schema, &self.time_zone)?));
         insert.table = ast::TableObject::TableName(ObjectName::from(vec![Ident::with_quote('"', TARGET)]));
-        let query = insert.source.take().ok_or_else(|| Error::unsupported("INSERT needs VALUES or a query"))?;
+        let mut query = insert.source.take().ok_or_else(|| Error::unsupported("INSERT needs VALUES or a query"))?;
+        if let ast::SetExpr::Values(values) = &mut *query.body {
+            let listed = insert
+                .columns
+                .iter()
+                .map(|column| name_parts(column).map(|parts| parts.concat()))
+                .collect::<Result<Vec<_>>>()?;
+            fill_defaults(values, &listed, &ColumnDescription::all_of(schema)?)?;
+        }
         match self.plan(query, |query| ast::Statement::Insert(ast::Insert { source: Some(query), ..insert })).await? {
             LogicalPlan::Dml(planned) => Ok(Arc::unwrap_or_clone(planned.input)),
             _ => Err(Error::internal("an INSERT was planned as something else")),
@@ -121,7 +161,7 @@ impl Planning {
         let client = catalog.writer(&name.namespace, &self.session.notify).await?;
         let writer = TableWriter::new(entry, &self.time_zone, self.session.engine.writer_memory)?;
         let rows = self.execute(&Self::cast_to(plan, &Column::schema(writer.columns()))?).await?;
-        let written = writer.append(rows.batches, client, name).await;
+        let written = writer.append(rows.batches, client, name, || self.record.begin_commit()).await;
         catalog.forget_recent();
         written
     }

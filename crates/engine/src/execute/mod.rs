@@ -19,9 +19,15 @@ use crate::sql::Statement;
 use crate::{Output, Session};
 
 impl Session {
-    pub(crate) async fn run(self: &Arc<Self>, statement: Statement, record: &QueryRecord) -> Result<Output> {
+    pub(crate) async fn run(self: &Arc<Self>, statement: Statement, record: &Arc<QueryRecord>) -> Result<Output> {
         let planning = || Planning::new(self, record);
         let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
+        if matches!(
+            statement,
+            Statement::DropTable { .. } | Statement::CreateSchema { .. } | Statement::DropSchema { .. }
+        ) {
+            record.begin_commit()?;
+        }
         match statement {
             Statement::Query(query) => planning().query(query, ast::Statement::Query).await,
             Statement::Explain { explain } => planning().explain(*explain).await,

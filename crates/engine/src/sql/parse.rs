@@ -41,7 +41,7 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
     let parse = || {
         let (tokens, error) = tokens::tokenize(text);
         error.map_or(Ok(()), |error| Err(ParserError::from(error)))?;
-        let tokens = tokens::distinct_from_to_operator(tokens::significant(tokens));
+        let tokens = tokens::distinct_from_to_operator(tokens::join_digit_groups(tokens::significant(tokens)));
         tokens::check_size(&tokens)?;
         let mut parser = Grammar(tokens::parser(tokens::time_travel_to_arguments(tokens)?));
         let statement = parser.statement()?;
@@ -183,8 +183,11 @@ impl Grammar {
     /// Refuses by name a kind of object that we do not have.
     fn unknown_object(&self, verb: &str, expected: &str) -> Parsed<Statement> {
         match keyword(&self.0.peek_token_ref().token) {
-            kind @ (VIEW | MATERIALIZED | EXTERNAL | FUNCTION | INDEX | ROLE | ROW | COLUMN | MACRO | SEQUENCE
-            | DATABASE | GRANTS) => Err(self.unsupported(&format!("{verb} {kind:?}"))),
+            ROW => Err(self.unsupported(&format!("{verb} ROW FILTER"))),
+            COLUMN => Err(self.unsupported(&format!("{verb} COLUMN MASK"))),
+            kind @ (VIEW | MATERIALIZED | EXTERNAL | FUNCTION | INDEX | ROLE | MACRO | SEQUENCE | DATABASE) => {
+                Err(self.unsupported(&format!("{verb} {kind:?}")))
+            }
             _ => Ok(self.0.expected(expected, self.0.peek_token())?),
         }
     }
@@ -248,6 +251,8 @@ impl Grammar {
             Ok(Statement::ShowTables {
                 schema: if self.words("FROM") || self.words("IN") { self.name()? } else { Vec::new() },
             })
+        } else if self.words("GRANTS") {
+            Err(self.unsupported("SHOW GRANTS"))
         } else if self.words("CREATE TABLE") {
             Ok(Statement::ShowCreateTable(self.name()?))
         } else if self.words("COLUMNS FROM") || self.words("COLUMNS IN") {

@@ -29,8 +29,14 @@ pub(crate) fn redact_parsed(text: &str, statement: Option<&Statement>) -> String
             )
         }
         Some(Statement::Attach { location, name, if_not_exists, options }) => {
-            let location =
-                if location.contains('@') && !location.starts_with('/') { MASK.into() } else { mask_urls(location) };
+            let location = if !location.starts_with('/')
+                && (location.contains('@')
+                    || (is_sensitive_key(location) && location.contains('=') && !location.contains('?')))
+            {
+                MASK.into()
+            } else {
+                mask_urls(location)
+            };
             format!(
                 "ATTACH {}{} AS {} ({})",
                 when(if_not_exists, "IF NOT EXISTS "),
@@ -38,6 +44,15 @@ pub(crate) fn redact_parsed(text: &str, statement: Option<&Statement>) -> String
                 quote_name(name),
                 show_options(options, false)
             )
+        }
+        // Other engines take credentials as settings.
+        Some(Statement::Set { setting, value: Some(_) })
+            if !["time_zone", "timezone", "pruning"].contains(&setting.as_str()) =>
+        {
+            format!("SET {} = '{MASK}'", quote_name(setting))
+        }
+        Some(Statement::CreateTable(create)) if create.properties.iter().any(|(key, _)| is_sensitive_key(key)) => {
+            rewrite(text, mask_labelled_words)
         }
         None if may_hold_credentials(text) => rewrite(text, keep_only_vocabulary),
         _ => rewrite(text, mask_labelled_values),
@@ -61,7 +76,10 @@ fn show_options(options: &[TypedOption], in_secret: bool) -> String {
             (RawValue::One(value), _) if key == "type" && is_type_name(value.expose()) => value.expose().to_owned(),
             (_, None) if key != "type" => return format!("{MASK} '{MASK}'"),
             (_, None | Some(OptionType::Credential)) => quote_text(MASK),
-            _ if in_secret => quote_text(MASK),
+            (RawValue::One(value), _) if key == "auth" && value.expose() == "session_bearer" => {
+                quote_text(value.expose())
+            }
+            _ if in_secret || key == "auth" || key == "client_key" => quote_text(MASK),
             // A secret is named by a word. A string in its place is most likely the credential itself.
             (RawValue::One(value), _) if key == "secret" => {
                 if option.is_quoted {
@@ -150,6 +168,13 @@ fn keep_only_vocabulary(token: &Token, previous: Option<&Token>) -> Option<Strin
     }
 }
 
+/// In a list of properties, a value need not be in single quotes.
+fn mask_labelled_words(token: &Token, previous: Option<&Token>) -> Option<String> {
+    let as_text =
+        matches!(token, Token::Word(_) | Token::Number(..)).then(|| Token::SingleQuotedString(token.to_string()));
+    mask_labelled_values(as_text.as_ref().unwrap_or(token), previous)
+}
+
 fn mask_labelled_values(token: &Token, previous: Option<&Token>) -> Option<String> {
     let is_labelled = match previous {
         Some(Token::Word(key)) => is_sensitive_key(&key.value),
@@ -184,8 +209,11 @@ mod tests {
             "ATTACH 'lake' AS c ( TYPE sqlite , S3_SECRET_KEY = 'hunter2' )",
             "SELECT 1 CREATE SECRET s ( TYPE bearer , TOKEN 'hunter2' )",
             "CREATE SECRET s ( TYPE bearer , TOKEN 'hunter2 )",
+            "SET s3_secret_access_key TO hunter2",
+            "ATTACH 'host=db;password=hunter2' AS c ( TYPE jdbc , AUTH 'Bearer:hunter2' )",
             "hunter2",
         ];
+        assert!(!redact("CREATE TABLE t (a INT) WITH (password = hunter2)").contains("hunter2"));
         for statement in statements {
             let words = statement.split(' ').collect_vec();
             let with = |position: usize, word: &str| {

@@ -51,7 +51,12 @@ pub(super) fn check_size(tokens: &[TokenWithSpan]) -> Result<()> {
         let outer = open.iter().nth_back(1).map_or(0, |outer| outer.0);
         match (&token.token, keyword(&token.token)) {
             (Token::LParen | Token::LBracket | Token::LBrace, _) => open.push((operators, links)),
-            (Token::RParen | Token::RBracket | Token::RBrace, _) => open.truncate(depth.max(1)),
+            (Token::RParen | Token::RBrace, _) => open.truncate(depth.max(1)),
+            // Subscripts chain too, as in `a[1][2]` and `INT[][]`.
+            (Token::RBracket, _) => {
+                open.truncate(depth.max(1));
+                open[depth.max(1) - 1].0 += 1;
+            }
             (Token::Comma, _) | (_, WHEN | THEN | WHERE) => open[depth].0 = outer,
             (_, UNION | EXCEPT | INTERSECT | JOIN) => open[depth] = (outer, links + 1),
             (_, AND | OR | IS | LIKE | ILIKE | IN | AT) => open[depth].0 += 1,
@@ -104,6 +109,25 @@ pub(super) fn time_travel_to_arguments(tokens: Vec<TokenWithSpan>) -> Result<Vec
         rewritten.push(added(Token::RParen));
     }
     Ok(rewritten)
+}
+
+/// The tokenizer reads `1_000` as the number 1 with the alias `_000`.
+pub(super) fn join_digit_groups(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    tokens.dedup_by(|next, number| {
+        let Token::Number(digits, _) = &mut number.token else { return false };
+        let more = match &next.token {
+            _ if number.span.end != next.span.start => return false,
+            Token::Word(word) if word.quote_style.is_none() && word.value.starts_with('_') => {
+                word.value.replace('_', "")
+            }
+            Token::Number(fraction, _) => fraction.clone(),
+            Token::Period => ".".to_owned(),
+            _ => return false,
+        };
+        (*digits, number.span.end) = (format!("{digits}{more}"), next.span.end);
+        true
+    });
+    tokens
 }
 
 /// The parser takes all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` too. As one operator

@@ -122,9 +122,14 @@ fn dates_and_times() {
 
 #[test]
 fn timestamps() {
-    for (seed, data_type) in (10..).zip(["TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS", "TIMESTAMPTZ_NS"]) {
-        check(seed, data_type, TIME_TRANSFORMS, TIMESTAMPS);
-    }
+    check(10, "TIMESTAMP", TIME_TRANSFORMS, TIMESTAMPS);
+    check(11, "TIMESTAMPTZ", TIME_TRANSFORMS, TIMESTAMPS);
+}
+
+#[test]
+fn nanosecond_timestamps() {
+    check(12, "TIMESTAMP_NS", TIME_TRANSFORMS, TIMESTAMPS);
+    check(13, "TIMESTAMPTZ_NS", TIME_TRANSFORMS, TIMESTAMPS);
 }
 
 #[test]

@@ -147,8 +147,13 @@ impl ManifestList {
         let files = self.0.iter().map(live_files).sum();
         let data = self.0.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
         let rows = data.map(|manifest| manifest.added_rows_count?.checked_add(manifest.existing_rows_count?)).sum();
-        // Some writers miscount one total or the other.
-        if falls_short(files, &["total-data-files", "total-delete-files"]) && falls_short(rows, &["total-records"]) {
+        // Some writers miscount one total or the other. Delete manifests come last, and are the first to be lost.
+        let lacks_deletes = self.0.iter().all(|manifest| manifest.content == ManifestContentType::Data)
+            && recorded("total-delete-files") > Some(0)
+            && ["total-position-deletes", "total-equality-deletes"].iter().any(|key| recorded(key) > Some(0));
+        if lacks_deletes
+            || falls_short(files, &["total-data-files", "total-delete-files"]) && falls_short(rows, &["total-records"])
+        {
             return Err(ArrowError::ParseError(
                 "it is truncated: it lists fewer files and rows than its snapshot has".into(),
             ));

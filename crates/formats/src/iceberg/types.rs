@@ -5,14 +5,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use iceberg::spec::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
-use lakemoor_core::{Error, Result};
+use lakemoor_core::{Error, Result, UUID_MARK};
 use lakemoor_scan::Column;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::values::scalar_from_literal;
-
-/// Field metadata that lets a UUID column, which is text in queries, stay one in `CREATE TABLE AS`.
-const UUID_MARK: &str = "lakemoor.uuid";
 
 /// A column as queries see it. `zone` is the session's time zone.
 pub fn query_column(field: &NestedField, zone: &str) -> Result<Column> {

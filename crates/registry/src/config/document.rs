@@ -35,7 +35,7 @@ impl<'a> Document<'a> {
                 .map(|(key, _)| key.trim())
                 .filter(|key| key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)));
             self.locate(Error::invalid(error.message()), offset, key)
-                .hint("Text goes in double quotes, as in name = \"sales\".")
+                .hint("Each line is a [section] or a key = \"value\", with plain spaces and quotes.")
         })
     }
 

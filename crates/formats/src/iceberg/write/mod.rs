@@ -71,15 +71,17 @@ impl TableWriter {
         &self.query_columns
     }
 
-    /// Returns the number of rows. If it fails, its files are deleted, unless the commit may have landed.
+    /// Returns the number of rows. `before_commit` is the last chance to call it off.
+    /// If it fails, its files are deleted, unless the commit may have landed.
     pub async fn append(
         mut self,
         rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
         catalog: &dyn Catalog,
         name: &TableName,
+        before_commit: impl FnOnce() -> Result<()>,
     ) -> Result<u64> {
         let mut append = Append::new(catalog, name);
-        let outcome = self.write_and_commit(rows, &mut append).await;
+        let outcome = self.write_and_commit(rows, &mut append, before_commit).await;
         if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::UnknownOutcome) {
             // Nothing names these files, so one that stays does no harm.
             self.files.wait_for_files(0).await.ok();
@@ -97,17 +99,19 @@ impl TableWriter {
         &mut self,
         mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
         append: &mut Append<'_>,
+        before_commit: impl FnOnce() -> Result<()>,
     ) -> Result<u64> {
         let mut count = 0;
         while let Some(batch) = rows.try_next().await? {
             if batch.num_rows() > 0 {
                 count += batch.num_rows() as u64;
                 let batch = self.in_file_form(&batch)?;
-                self.files.write(&batch).await?;
+                self.files.write(batch).await?;
             }
         }
         let files = self.files.finish().await?;
         if count > 0 || self.entry.staged {
+            before_commit()?;
             append.commit(self.entry.clone(), files).await?;
         }
         Ok(count)

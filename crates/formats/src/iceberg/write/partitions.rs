@@ -20,7 +20,8 @@ use crate::iceberg::values::literal_from_scalar;
 
 /// An open Parquet encoder costs about this much, so a partition gets one only when it holds more in rows.
 const ENCODE_ABOVE_BYTES: usize = 4 << 20;
-const MAX_LOOSE_BATCHES: usize = 32;
+/// A file's size is checked after this many rows.
+const ROWS_PER_WRITE: usize = 8192;
 const FILES_FINISHING: usize = 16;
 
 pub(super) struct PartitionedWriter {
@@ -32,6 +33,8 @@ pub(super) struct PartitionedWriter {
     data_folder: String,
     memory_limit: usize,
     memory: usize,
+    /// Rows that are not routed yet, and their size. One batch alone would give each partition only a few.
+    unrouted: (Vec<RecordBatch>, usize),
     partitions: HashMap<Vec<u8>, Partition>,
     finishing: JoinSet<Result<DataFile>>,
     finished: Vec<DataFile>,
@@ -45,8 +48,6 @@ struct Partition {
     values: Struct,
     folder: String,
     waiting: Vec<RecordBatch>,
-    /// How many of `waiting` are the result of merging small batches.
-    merged: usize,
     file: Option<DataFileWriter>,
     memory: usize,
 }
@@ -60,7 +61,7 @@ impl PartitionedWriter {
         data_folder: String,
         memory_limit: usize,
     ) -> Self {
-        let (partitions, finishing, finished, locations) = Default::default();
+        let (unrouted, partitions, finishing, finished, locations) = Default::default();
         Self {
             layout: Arc::new(layout),
             columns,
@@ -69,6 +70,7 @@ impl PartitionedWriter {
             data_folder,
             memory_limit,
             memory: 0,
+            unrouted,
             partitions,
             finishing,
             finished,
@@ -76,7 +78,22 @@ impl PartitionedWriter {
         }
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.unrouted.1 += batch.get_array_memory_size();
+        self.unrouted.0.push(batch);
+        if self.spec.fields().is_empty() || self.unrouted.1 >= self.memory_limit / 8 {
+            self.route().await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn route(&mut self) -> Result<()> {
+        let batch = &concat_batches(&self.layout.file_schema, &std::mem::take(&mut self.unrouted).0)
+            .map_err(Error::internal)?;
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
         let values: Vec<_> =
             self.spec.fields().iter().map(|field| self.partition_values(batch, field)).try_collect()?;
         for (key, rows) in group_rows(&values, batch.num_rows())? {
@@ -85,11 +102,11 @@ impl PartitionedWriter {
                 None => self.new_partition(&values, rows[0] as usize)?,
             };
             let whole = rows.len() == batch.num_rows();
-            partition.hold(if whole {
+            partition.waiting.push(if whole {
                 batch.clone()
             } else {
                 take_record_batch(batch, &UInt32Array::from(rows)).map_err(Error::internal)?
-            })?;
+            });
             let held: usize = partition.waiting.iter().map(RecordBatch::get_array_memory_size).sum();
             if partition.file.is_some() || held >= ENCODE_ABOVE_BYTES.min(self.layout.settings.target_file_bytes) {
                 self.encode(&mut partition).await?;
@@ -118,6 +135,7 @@ impl PartitionedWriter {
     }
 
     pub async fn finish(&mut self) -> Result<Vec<DataFile>> {
+        self.route().await?;
         for partition in std::mem::take(&mut self.partitions).into_values().sorted_by_key(|partition| partition.arrival)
         {
             self.close(partition).await?;
@@ -164,15 +182,18 @@ impl PartitionedWriter {
             values: literals.into_iter().collect(),
             folder,
             waiting: Vec::new(),
-            merged: 0,
             file: None,
             memory: 0,
         })
     }
 
     async fn encode(&mut self, partition: &mut Partition) -> Result<()> {
-        partition.merged = 0;
-        for batch in std::mem::take(&mut partition.waiting) {
+        let in_pieces = |batch: RecordBatch| {
+            (0..batch.num_rows())
+                .step_by(ROWS_PER_WRITE)
+                .map(move |start| batch.slice(start, ROWS_PER_WRITE.min(batch.num_rows() - start)))
+        };
+        for batch in std::mem::take(&mut partition.waiting).into_iter().flat_map(in_pieces) {
             let mut file = match partition.file.take() {
                 Some(file) => file,
                 None => {
@@ -210,20 +231,6 @@ impl PartitionedWriter {
             && let Some(file) = self.finishing.join_next().await
         {
             self.finished.push(file.map_err(Error::internal)??);
-        }
-        Ok(())
-    }
-}
-
-impl Partition {
-    /// Many partitions get a few rows of each batch, and a batch that small is mostly overhead.
-    fn hold(&mut self, batch: RecordBatch) -> Result<()> {
-        let schema = batch.schema();
-        self.waiting.push(batch);
-        if self.waiting.len() - self.merged > MAX_LOOSE_BATCHES {
-            let merged = concat_batches(&schema, &self.waiting.split_off(self.merged)).map_err(Error::internal)?;
-            self.waiting.push(merged);
-            self.merged += 1;
         }
         Ok(())
     }

@@ -10,6 +10,13 @@ type Properties = HashMap<String, String>;
 
 const METRICS_DEFAULT: &str = "write.metadata.metrics.default";
 
+const UNHONOURED: [&str; 4] = [
+    "write.parquet.bloom-filter",
+    "write.metadata.compression-codec",
+    "write.metadata.delete-after-commit",
+    "write.object-storage",
+];
+
 /// How much of a column's statistics goes into manifests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MetricsMode {
@@ -27,6 +34,17 @@ pub(super) struct WriteSettings {
 
 /// Refuses, when a table is created, the write properties that we could not honour.
 pub fn check_properties(properties: &Properties) -> Result<()> {
+    for (key, value) in properties {
+        let value = value.to_lowercase();
+        if key.starts_with("write.metadata.metrics.")
+            && !["none", "counts", "full"].contains(&&*value)
+            && truncation(&value).is_none()
+        {
+            return Err(Error::invalid(format!("the table property {key} must be none, counts, truncate(N) or full")));
+        } else if UNHONOURED.iter().any(|prefix| key.starts_with(prefix)) && !["false", "none"].contains(&&*value) {
+            return Err(Error::unsupported(format!("the table property {key} is not supported")).hint("Leave it out."));
+        }
+    }
     match properties.get("write.format.default") {
         Some(format) if !format.eq_ignore_ascii_case("parquet") => {
             Err(Error::unsupported(format!("writing {format} files is not supported"))
@@ -34,6 +52,10 @@ pub fn check_properties(properties: &Properties) -> Result<()> {
         }
         _ => WriteSettings::new(properties).map(drop),
     }
+}
+
+fn truncation(mode: &str) -> Option<usize> {
+    mode.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok().filter(|length| *length > 0)
 }
 
 fn number(properties: &Properties, key: &str) -> Result<Option<usize>> {
@@ -70,13 +92,10 @@ impl WriteSettings {
                     .hint("Use zstd, gzip, snappy, lz4, brotli or uncompressed."));
             }
         };
+        // Less than 16 bytes would cut into UUIDs and decimals.
         let bound_bytes = match properties.get(METRICS_DEFAULT).map(|mode| mode.to_lowercase()) {
             Some(mode) if mode == "full" => None,
-            mode => Some(
-                mode.and_then(|mode| mode.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok())
-                    .unwrap_or(64)
-                    .max(16),
-            ),
+            mode => Some(mode.as_deref().and_then(truncation).unwrap_or(64).max(16)),
         };
         let parquet = WriterProperties::builder()
             .set_compression(compression)
