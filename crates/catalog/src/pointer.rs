@@ -31,12 +31,10 @@ pub async fn write_next(current: &TableEntry, change: Change) -> Result<Option<S
     let mut refs = current.metadata.refs.clone();
     for update in &change.updates {
         match update {
-            TableUpdate::SetSnapshotRef { ref_name, reference } => {
-                drop(refs.insert(ref_name.clone(), reference.clone()))
-            }
-            TableUpdate::RemoveSnapshotRef { ref_name } => drop(refs.remove(ref_name)),
-            _ => {}
-        }
+            TableUpdate::SetSnapshotRef { ref_name, reference } => refs.insert(ref_name.clone(), reference.clone()),
+            TableUpdate::RemoveSnapshotRef { ref_name } => refs.remove(ref_name),
+            _ => None,
+        };
     }
     let builder = table.clone().into_builder(location.clone());
     let next = change.updates.into_iter().try_fold(builder, |builder, update| update.apply(builder));

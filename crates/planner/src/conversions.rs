@@ -96,6 +96,15 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
             (name, arguments) if UNIFYING_FUNCTIONS.contains(&name) => {
                 align(&mut arguments.iter_mut().collect::<Vec<_>>(), schema)?
             }
+            ("date_trunc", [Expr::Literal(part, _), value])
+                if let Some(function) = part
+                    .try_as_str()
+                    .flatten()
+                    .zip(value.get_type(schema).ok())
+                    .and_then(|(part, kind)| time::truncate(part, &kind)) =>
+            {
+                expr = function.call(vec![std::mem::take(value)]);
+            }
             ("date_trunc", [_, date]) if is(date, |kind| *kind == DataType::Date32) => {
                 update(date, |date| cast(date, DataType::Timestamp(TimeUnit::Microsecond, None)))
             }

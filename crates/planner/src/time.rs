@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array, StringViewArr
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit};
-use chrono::{DateTime, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc, Weekday};
 use datafusion::common::{ScalarValue, exec_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
@@ -35,11 +35,13 @@ fn zone_of(data_type: &DataType) -> Result<Option<Tz>> {
 /// The values of dates or timestamps, as they are stored: a zoned one is in UTC.
 fn read(values: &ArrayRef) -> Result<Vec<Option<NaiveDateTime>>> {
     let scale = nanos_per_tick(values.data_type());
+    let per_second = (1_000_000_000 / scale).max(1) as i64;
+    let seconds_per_tick = (scale / 1_000_000_000).max(1) as i64;
     let time = |ticks: i64| {
-        let nanos = i128::from(ticks) * scale;
-        let time = i64::try_from(nanos.div_euclid(1_000_000_000))
-            .ok()
-            .and_then(|seconds| DateTime::from_timestamp(seconds, nanos.rem_euclid(1_000_000_000) as u32));
+        let time = DateTime::from_timestamp(
+            ticks.div_euclid(per_second) * seconds_per_tick,
+            (ticks.rem_euclid(per_second) * scale as i64) as u32,
+        );
         // Far from the ends of the range, so that adding an offset cannot overflow.
         time.filter(|time| time.timestamp().abs() < 1 << 42)
             .map(|time| time.naive_utc())
@@ -53,11 +55,12 @@ fn read(values: &ArrayRef) -> Result<Vec<Option<NaiveDateTime>>> {
 }
 
 fn write(times: impl IntoIterator<Item = Option<NaiveDateTime>>, target: &DataType) -> Result<ArrayRef> {
+    let scale = nanos_per_tick(target) as i64;
     let ticks = |time: NaiveDateTime| {
-        let nanos = i128::from(time.and_utc().timestamp()) * 1_000_000_000
-            + i128::from(time.and_utc().timestamp_subsec_nanos());
-        i64::try_from(nanos.div_euclid(nanos_per_tick(target)))
-            .map_err(|_| exec_datafusion_err!("{time} is out of range for {}", crate::sql_type_name(target)))
+        let whole = time.and_utc().timestamp().checked_mul(1_000_000_000 / scale);
+        let ticks =
+            whole.and_then(|whole| whole.checked_add(i64::from(time.and_utc().timestamp_subsec_nanos()) / scale));
+        ticks.ok_or_else(|| exec_datafusion_err!("{time} is out of range for {}", crate::sql_type_name(target)))
     };
     let ticks = times.into_iter().map(|time| time.map(ticks).transpose()).collect::<Result<Int64Array>>()?;
     Ok(arrow::array::make_array(
@@ -139,6 +142,26 @@ pub(crate) fn format(source: &DataType) -> Arc<ScalarUDF> {
         };
         Ok(Arc::new(read(values)?.into_iter().map(|time| time.map(text)).collect::<StringViewArray>()))
     })
+}
+
+/// `date_trunc` to a day or more, without a zone. DataFusion's works in nanoseconds, and so fails on the year 9999.
+pub(crate) fn truncate(part: &str, source: &DataType) -> Option<Arc<ScalarUDF>> {
+    let first_day: fn(NaiveDate) -> Option<NaiveDate> = match part.to_lowercase().as_str() {
+        "year" => |date| date.with_ordinal(1),
+        "quarter" => |date| date.with_day(1)?.with_month0(date.month0() / 3 * 3),
+        "month" => |date| date.with_day(1),
+        "week" => |date| date.week(Weekday::Mon).checked_first_day(),
+        "day" => Some,
+        _ => return None,
+    };
+    let result = match source {
+        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(|zone| zone == "UTC") => source.clone(),
+        _ => return None,
+    };
+    Some(unary(&format!("start_of_{part}"), source.clone(), result.clone(), move |values| {
+        write(read(values)?.into_iter().map(|time| Some(first_day(time?.date())?.into())), &result)
+    }))
 }
 
 /// The length of an interval in nanoseconds, with months of 30 days. Arrow would put 1 day above 25 hours.

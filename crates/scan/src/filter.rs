@@ -8,9 +8,11 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, InListExpr, Literal};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column as ColumnExpr, DynamicFilterPhysicalExpr, InListExpr, Literal,
+};
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::joins::HashTableLookupExpr;
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -26,10 +28,21 @@ pub(crate) fn positions_in(expr: &Arc<dyn PhysicalExpr>) -> Vec<usize> {
     collect_columns(expr).iter().map(|column| column.index()).sorted().dedup().collect()
 }
 
+fn is_cheap(expr: &Arc<dyn PhysicalExpr>, table: &[Column]) -> bool {
+    let is_plain = |operand: &Arc<dyn PhysicalExpr>| {
+        operand.is::<Literal>()
+            || operand
+                .downcast_ref::<ColumnExpr>()
+                .is_some_and(|column| table[column.index()].data_type().is_primitive())
+    };
+    expr.downcast_ref::<BinaryExpr>()
+        .is_some_and(|binary| binary.op().negate().is_some() && is_plain(binary.left()) && is_plain(binary.right()))
+}
+
 /// All the filters of one run of a scan.
 pub(crate) struct Filters {
     table: Arc<[Column]>,
-    required: Option<Arc<dyn PhysicalExpr>>,
+    required: Vec<Arc<dyn PhysicalExpr>>,
     runtime: Vec<Arc<dyn PhysicalExpr>>,
     prunes: bool,
     latest: Mutex<Option<(Vec<u64>, Arc<FilterSnapshot>)>>,
@@ -48,6 +61,8 @@ pub(crate) struct Step {
     pub positions: Vec<usize>,
     /// Only a runtime filter has one, since only it may be left out.
     pub trial: Option<Arc<Trial>>,
+    /// It compares fixed-width values and cannot fail, so picking out the rows that are left would cost more.
+    is_cheap: bool,
 }
 
 #[derive(Default)]
@@ -60,7 +75,7 @@ impl Filters {
     pub fn new(table: Arc<[Column]>, filters: &[Arc<dyn PhysicalExpr>], prunes: bool) -> Self {
         let (runtime, required): (Vec<_>, Vec<_>) =
             filters.iter().cloned().partition(|filter| filter.is::<DynamicFilterPhysicalExpr>());
-        Self { table, required: conjunction_opt(required), runtime, prunes, latest: Mutex::default() }
+        Self { table, required, runtime, prunes, latest: Mutex::default() }
     }
 
     /// Rebuilding a runtime filter is slow, so it is done only when one has changed, and never per batch.
@@ -70,8 +85,18 @@ impl Filters {
         if let Some((_, snapshot)) = latest.as_ref().filter(|(known, _)| *known == generations) {
             return Ok(snapshot.clone());
         }
-        let step = |expr: Arc<dyn PhysicalExpr>, trial| Step { positions: positions_in(&expr), expr, trial };
-        let mut steps = self.required.iter().map(|expr| step(expr.clone(), None)).collect_vec();
+        let step = |expr: Arc<dyn PhysicalExpr>, trial| Step {
+            positions: positions_in(&expr),
+            is_cheap: is_cheap(&expr, &self.table),
+            expr,
+            trial,
+        };
+        let mut steps = self
+            .required
+            .iter()
+            .map(|expr| step(expr.clone(), None))
+            .sorted_by_key(|step| !step.is_cheap)
+            .collect_vec();
         for filter in self.runtime.iter().filter_map(|filter| filter.downcast_ref::<DynamicFilterPhysicalExpr>()) {
             let current = filter.current()?;
             let is_unset = current.downcast_ref::<Literal>().is_some_and(|literal| *literal.value() == true.into());
@@ -104,13 +129,18 @@ impl Step {
             expr: reassign_expr_columns(self.expr.clone(), &schema.project(&positions)?)?,
             positions,
             trial: self.trial.clone(),
+            is_cheap: self.is_cheap,
         })
     }
 
-    /// Narrows `keep`. Rows that are already out are not evaluated, so they cannot raise an error.
+    /// Narrows `keep`. Rows that are already out cannot raise an error.
     pub fn apply(&self, batch: &RecordBatch, keep: &BooleanBuffer) -> Result<BooleanBuffer> {
-        let passed =
-            self.expr.evaluate_selection(&batch.project(&self.positions)?, &BooleanArray::new(keep.clone(), None))?;
+        let columns = batch.project(&self.positions)?;
+        let passed = if self.is_cheap {
+            self.expr.evaluate(&columns)?
+        } else {
+            self.expr.evaluate_selection(&columns, &BooleanArray::new(keep.clone(), None))?
+        };
         let passed = passed.into_array(batch.num_rows())?;
         let Some(passed) = passed.as_boolean_opt() else { return Ok(BooleanBuffer::new_unset(keep.len())) };
         let narrowed = keep & passed.values();
