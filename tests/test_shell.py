@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.support.fake_rest import FakeRest
+from tests.support.fake_rest import FakeRest, Proceed
 from tests.support.lake import Lake, ids, write
 from tests.support.lakemoor import TIMEOUT, Lakemoor
+from tests.support.server import Reply, Request
 from tests.support.terminal import COLUMNS, Terminal, open_terminal
 
 UP = "\x1b[A"
@@ -137,9 +138,10 @@ def test_ctrl_c_does_not_disown_a_commit_in_flight(terminal: Terminal, fake: Fak
     asked, released = threading.Event(), threading.Event()
     terminal.enter(f"{fake.attach()};")
 
-    def hold(*_: object) -> None:
+    def hold(_: Request, proceed: Proceed) -> Reply:
         asked.set()
         released.wait(TIMEOUT)
+        return proceed()
 
     fake.intercept("commit", hold, times=1)
     terminal.submit("INSERT INTO fake.s.t VALUES (2);")

@@ -87,7 +87,6 @@ def test_iceberg_scan_of_a_folder_takes_the_newest_metadata(lakemoor: Lakemoor, 
 
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_an_insert_keeps_tags_and_branches(lakemoor: Lakemoor, lake: Lake, version: str) -> None:
-    lake.catalog.create_namespace("s")
     table = lake.catalog.create_table("s.t", ids([]).schema, properties={"format-version": version})
     table.append(ids([1]))
     first = table.current_snapshot().snapshot_id
