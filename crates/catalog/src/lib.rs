@@ -89,6 +89,11 @@ pub enum CommitOutcome {
     Unknown(Error),
 }
 
+/// What the `iceberg` library rejected, as our error.
+pub fn invalid(error: iceberg::Error) -> Error {
+    Error::invalid(error.message())
+}
+
 /// A folder that no other table has, even one that once had this name.
 fn unique_folder(parent: &str, table: &str) -> String {
     lakemoor_storage::join(parent, &format!("{}-{}", names::path_segment(table), uuid::Uuid::new_v4().simple()))

@@ -7,11 +7,7 @@ use iceberg::spec::{FormatVersion, SortOrder, TableMetadata, TableMetadataBuilde
 use lakemoor_core::{Error, Result};
 use lakemoor_storage::{Storage, join};
 
-use crate::{Change, IcebergMetadata, NewTable, TableEntry};
-
-fn invalid(error: iceberg::Error) -> Error {
-    Error::invalid(error.message())
-}
+use crate::{Change, IcebergMetadata, NewTable, TableEntry, invalid};
 
 pub fn stage(table: NewTable, location: String, storage: Storage) -> Result<TableEntry> {
     let version = table.format_version.unwrap_or(FormatVersion::V2);

@@ -67,6 +67,10 @@ impl Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
+    pub fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "the statement was cancelled")
+    }
+
     pub fn internal(cause: impl Display) -> Self {
         Self::new(ErrorKind::Internal, cause.to_string())
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use lakemoor_core::{Error, ErrorKind, Result};
+use lakemoor_core::{Error, Result};
 use lakemoor_scan::ScanProgress;
 use lakemoor_storage::IoCounts;
 
@@ -51,11 +51,7 @@ impl QueryRecord {
 
     /// Passes the point after which the statement cannot be cancelled.
     pub fn begin_commit(&self) -> Result<()> {
-        if *self.will_commit.get_or_init(|| true) {
-            Ok(())
-        } else {
-            Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"))
-        }
+        if *self.will_commit.get_or_init(|| true) { Ok(()) } else { Err(Error::cancelled()) }
     }
 
     /// Returns false if it is too late.

@@ -103,7 +103,7 @@ impl Runner {
                     // Outside the shell, Ctrl-C ends the program as usual.
                     _ = &mut interrupt, if printer.is_interactive => {
                         if session.may_cancel() {
-                            return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
+                            return Err(Error::cancelled());
                         }
                         output::to_stderr("Notice: the statement is committing, so it cannot be cancelled; waiting for the outcome");
                         interrupt.set(tokio::signal::ctrl_c());

@@ -51,7 +51,7 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
             if operands.len() > 4 {
                 operands.into_iter().for_each(|operand| merge_zeros(operand, schema));
             }
-            // For that reason too, a NULL is taken out of the list.
+            // DataFusion simplifies lists as plain sets, so a NULL is taken out of its reach.
             let length = list.list.len();
             list.list.retain(|item| !is_null(item));
             if list.list.len() < length {

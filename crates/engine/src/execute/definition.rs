@@ -8,7 +8,7 @@ use iceberg::spec::{
     FormatVersion, ListType, Literal, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType,
     TableMetadataBuilder, Transform, Type, UnboundPartitionField, UnboundPartitionSpec,
 };
-use lakemoor_catalog::NewTable;
+use lakemoor_catalog::{NewTable, invalid};
 use lakemoor_core::options::normalize_key;
 use lakemoor_core::{Error, Result, names};
 use lakemoor_formats::iceberg::{check_properties, field_from_arrow, literal_from_value};
@@ -19,10 +19,6 @@ use crate::planning::Planning;
 use crate::sql::{ColumnDefinition, CreateTable, PartitionBy, TypeName};
 
 const FIRST_PARTITION_FIELD_ID: i32 = 1000;
-
-fn invalid(error: iceberg::Error) -> Error {
-    Error::invalid(error.message())
-}
 
 /// Other engines resolve a relative path from their own folder, so a local one is recorded in full.
 pub(super) fn absolute_location(location: &str) -> Result<String> {

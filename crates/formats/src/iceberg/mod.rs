@@ -18,8 +18,4 @@ pub use types::{field_from_arrow, query_column};
 pub use values::{literal_from_value, scalar_from_literal};
 pub use write::{TableWriter, check_properties};
 
-use lakemoor_core::Error;
-
-fn invalid(error: ::iceberg::Error) -> Error {
-    Error::invalid(error.message())
-}
+use lakemoor_catalog::invalid;
