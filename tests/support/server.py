@@ -1,7 +1,10 @@
 """A small HTTP server on loopback, for the fakes."""
 
 import json
+import socket
+import ssl
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,6 +27,10 @@ class Request:
     @property
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(urlsplit(self.target).query, keep_blank_values=True))
+
+    @property
+    def form(self) -> dict[str, str]:
+        return dict(parse_qsl(self.body.decode()))
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,11 @@ class Server:
         """`None` closes the connection without a reply."""
         raise NotImplementedError
 
+    def use_tls(self, context: ssl.SSLContext) -> None:
+        """Changes `url`."""
+        self._http.tls = context
+        self.url = self.url.replace("http://", "https://")
+
     def hang(self, *_: object) -> None:
         self._closing.wait()
 
@@ -66,6 +78,16 @@ class Server:
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 128
     owner: Server
+    tls: ssl.SSLContext | None = None
+
+    def finish_request(self, request: socket.socket, client_address: tuple[str, int]) -> None:
+        # A client may refuse the handshake, or exit with a connection open.
+        with suppress(ssl.SSLError, ConnectionError):
+            if self.tls is None:
+                super().finish_request(request, client_address)
+            else:
+                with self.tls.wrap_socket(request, server_side=True) as secured:
+                    super().finish_request(secured, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
