@@ -44,6 +44,12 @@ package() {
 
 from_conda() { micromamba create -q -y -p "$PWD/env" --override-channels -c conda-forge "$@"; }
 from_npm() { npm install --prefix . --silent --no-audit --no-fund --no-update-notifier --ignore-scripts "$@"; }
+# Unpacked rather than installed: that needs no root, and starts no system service.
+from_debian() {
+  local file
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@"
+  for file in ./*.deb; do dpkg -x "$file" . && rm "$file"; done
+}
 from_pypi() {
   python3 -m venv .
   bin/pip install -q --disable-pip-version-check --no-compile "$@"
@@ -157,6 +163,17 @@ http() { curl -fsS --noproxy '*' --max-time 10 "$@"; }
 signed() { http --aws-sigv4 "aws:amz:$REGION:$1" -u "$KEY:$SECRET" -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "${@:2}"; }
 
 make_bucket() { signed s3 -I "$1" || signed s3 -X PUT "$1"; }
+
+# Makes a private authority, ca.pem, and from it server.pem (for $IP, not for localhost) and client.pem, with *.key.
+make_certificates() {
+  local new=(openssl req -x509 -newkey rsa:2048 -noenc -days 365)
+  local signed=(-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE)
+  {
+    "${new[@]}" -subj "/CN=testbed ${PWD##*/} CA" -out ca.pem -keyout ca.key
+    "${new[@]}" "${signed[@]}" -subj "/CN=$IP" -addext "subjectAltName=IP:$IP" -out server.pem -keyout server.key
+    "${new[@]}" "${signed[@]}" -subj "/CN=$KEY" -out client.pem -keyout client.key
+  } 2>openssl.log || die "openssl failed; see $PWD"
+}
 
 # publish NAME=VALUE...: what `testbed env` prints for the current service.
 publish() { printf 'export %q\n' "$@" >>exports; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# PostgreSQL with SCRAM authentication.
+# PostgreSQL with SCRAM authentication, and TLS on offer.
 
 stops_on postgres INT # to PostgreSQL, TERM means "wait for the clients to leave"
 
@@ -13,7 +13,16 @@ up_postgres() {
   echo "$SECRET" >password
   [[ -d data ]] || "${as[@]}" "$bin/initdb" -D data -U "$KEY" --pwfile=password -A scram-sha-256 \
     -E UTF8 --no-locale --no-sync >initdb.log
-  spawn postgres "${as[@]}" "$bin/postgres" -D data -h "$IP" -p 19432 -k '' -c fsync=off
+  make_certificates
+  # A user's name says how it must connect.
+  cat >data/pg_hba.conf <<END
+hostssl   all /^plain_      all reject
+hostnossl all /^(tls|cert)_ all reject
+hostssl   all /^cert_       all scram-sha-256 clientcert=verify-ca
+host      all all           all scram-sha-256
+END
+  spawn postgres "${as[@]}" "$bin/postgres" -D data -h "$IP" -p 19432 -k '' -c fsync=off -c ssl=on \
+    -c "ssl_ca_file=$PWD/ca.pem" -c "ssl_cert_file=$PWD/server.pem" -c "ssl_key_file=$PWD/server.key"
   await "$bin/pg_isready" -h "$IP" -p 19432 -U "$KEY" -d postgres
-  publish "TESTBED_POSTGRES=postgresql://$KEY:$SECRET@$IP:19432/postgres"
+  publish "TESTBED_POSTGRES=postgresql://$KEY:$SECRET@$IP:19432/postgres" "TESTBED_POSTGRES_CA=$PWD/ca.pem"
 }

@@ -64,6 +64,12 @@ class Session:
         self.write(f"{sql};\n")
         return self.next_result()
 
+    def fails(self, sql: str) -> None:
+        """An error ends a piped session. Its text goes to standard error, where `capfd` finds it."""
+        self.write(f"{sql};\n")
+        self.process.stdin.close()
+        assert self.process.wait(TIMEOUT) == 1, self.process.stdout.read()
+
     def write(self, text: str) -> None:
         self.process.stdin.write(text.encode())
 
@@ -84,6 +90,10 @@ class Lakemoor:
             "LAKEMOOR_HOME": str(self.home),
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ENDPOINT_URL": dead_url,
+            "AZURE_AUTHORITY_HOST": dead_url,
+            "IDENTITY_ENDPOINT": dead_url,
+            "GCE_METADATA_HOST": dead_url.removeprefix("http://"),
+            "GCE_METADATA_IP": dead_url.removeprefix("http://"),
         }
 
     def configure(self, toml: str) -> Path:

@@ -1,8 +1,9 @@
 """The real servers, as `testbed env` describes them."""
 
+import json
 import os
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import botocore.session
 from botocore.client import BaseClient
@@ -27,6 +28,7 @@ class S3:
     key: str
     secret: str
     region: str
+    token: str = ""
 
     @staticmethod
     def of(service: str) -> "S3":
@@ -42,8 +44,12 @@ class S3:
         }
 
     @property
+    def options(self) -> dict[str, str]:
+        return {f"S3_{name}": value for name, value in self._settings().items()}
+
+    @property
     def attach_options(self) -> str:
-        return ", ".join(f"S3_{name} '{value}'" for name, value in self._settings().items())
+        return ", ".join(f"{name} '{value}'" for name, value in self.options.items())
 
     @property
     def secret_options(self) -> str:
@@ -58,18 +64,32 @@ class S3:
         listing = self._client("s3").list_objects_v2(Bucket="lake", Prefix=f"{folder.removeprefix('s3://lake/')}/")
         return {f"s3://lake/{item['Key']}" for item in listing.get("Contents", [])}
 
+    def read(self, file: str) -> bytes:
+        return self._client("s3").get_object(Bucket="lake", Key=file.removeprefix("s3://lake/"))["Body"].read()
+
+    def confined_to(self, folder: str) -> "S3":
+        """New keys, which the server lets into this folder only."""
+        resource = f"arn:aws:s3:::{folder.removeprefix('s3://')}/*"
+        allow = {"Effect": "Allow", "Action": ["s3:*"], "Resource": [resource]}
+        keys = self._assume_role(Policy=json.dumps({"Version": "2012-10-17", "Statement": [allow]}))
+        return replace(self, key=keys["AccessKeyId"], secret=keys["SecretAccessKey"], token=keys["SessionToken"])
+
     def temporary_keys(self) -> dict[str, str]:
         """New keys from STS, under the names by which a catalog vends them."""
-        reply = self._client("sts").assume_role(RoleArn="arn:aws:iam::000000000000:role/lake", RoleSessionName="tests")
-        keys = reply["Credentials"]
+        keys = self._assume_role()
         return {
             "s3.access-key-id": keys["AccessKeyId"],
             "s3.secret-access-key": keys["SecretAccessKey"],
             "s3.session-token": keys["SessionToken"],
         }
 
+    def _assume_role(self, **limits: str) -> dict[str, str]:
+        role = "arn:aws:iam::000000000000:role/lake"
+        return self._client("sts").assume_role(RoleArn=role, RoleSessionName="tests", **limits)["Credentials"]
+
     def _settings(self) -> dict[str, str]:
-        return {"ENDPOINT": self.endpoint, "REGION": self.region, "ACCESS_KEY": self.key, "SECRET_KEY": self.secret}
+        settings = {"ENDPOINT": self.endpoint, "REGION": self.region, "ACCESS_KEY": self.key, "SECRET_KEY": self.secret}
+        return settings | ({"SESSION_TOKEN": self.token} if self.token else {})
 
     def _client(self, service: str) -> BaseClient:
         return botocore.session.Session().create_client(
@@ -78,4 +98,5 @@ class S3:
             region_name=self.region,
             aws_access_key_id=self.key,
             aws_secret_access_key=self.secret,
+            aws_session_token=self.token or None,
         )
