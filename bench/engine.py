@@ -2,11 +2,12 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from bench.answer import Answer
-from bench.dataset import Dataset
+from bench.dataset import Dataset, prepare
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,14 @@ class Setup:
     """What is the same for every engine."""
 
     home: Path
-    dataset: Dataset
+    scale: float
     threads: int
     timeout: float
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Written on first use."""
+        return prepare(self.home, self.scale)
 
 
 class Session(Protocol):

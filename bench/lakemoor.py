@@ -57,12 +57,17 @@ class Lakemoor:
 
     @contextmanager
     def start(self) -> Iterator[LakemoorSession]:
-        # A new home each time, so that no cache on disk helps a first run.
-        with self.scratch_home() as home, self._spawn(home) as child:
-            session = LakemoorSession(child)
+        with self.start_bare() as session:
             session.run(self._attach())
             session.run(f"USE lake.{NAMESPACE}")
             yield session
+
+    @contextmanager
+    def start_bare(self) -> Iterator[LakemoorSession]:
+        """A fresh process with nothing attached."""
+        # A new home each time, so that no cache on disk helps a first run.
+        with self.scratch_home() as home, self._spawn(home) as child:
+            yield LakemoorSession(child)
 
     def start_and_run(self, home: str, sql: str) -> Answer:
         """Times a whole process up to its answer. `sql` names its table as `lake.NAMESPACE.TABLE`."""

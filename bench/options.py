@@ -11,6 +11,7 @@ from bench import lakemoor, peer
 from bench.tpch.queries import NUMBERS
 
 STARTUP = "startup"
+LISTING = "listing"
 
 _ENGINES = (lakemoor.NAME, *peer.NAMES)
 _Number = TypeVar("_Number", int, float)
@@ -21,19 +22,28 @@ class Options(argparse.Namespace):
     engines: list[str]
     queries: list[str]
     scale: float
+    tables: int
+    latency: float
     threads: int
     rounds: int
     timeout: float
 
 
 def parse() -> Options:
-    queries = [*map(str, NUMBERS), STARTUP]
-    parser = argparse.ArgumentParser(prog="bench/run", description="Run TPC-H on Lakemoor beside other engines.")
+    queries = [*map(str, NUMBERS), STARTUP, LISTING]
+    parser = argparse.ArgumentParser(prog="bench/run", description="Time Lakemoor beside other engines.")
     add = parser.add_argument
     add("--binary", type=Path, metavar="PATH", help="use this lakemoor instead of building one")
     add("--engines", type=_some_of(_ENGINES), default=list(_ENGINES), help=f"some of {','.join(_ENGINES)}")
-    add("--queries", type=_some_of(queries), default=queries, help=f"some of 1 to 22 and {STARTUP}, such as 1,6")
+    add(
+        "--queries",
+        type=_some_of(queries),
+        default=queries,
+        help=f"some of 1 to 22, {STARTUP} and {LISTING}, such as 1,6",
+    )
     add("--scale", type=_positive(float), default=1.0, help="TPC-H scale factor (default: 1)")
+    add("--tables", type=_positive(int), default=2000, help=f"tables in the catalog of {LISTING} (default: 2000)")
+    add("--latency", type=_positive(float), default=20.0, help="ms that this catalog adds to a request (default: 20)")
     add("--threads", type=_positive(int), default=len(os.sched_getaffinity(0)), help="default: one for each core")
     add("--rounds", type=_positive(int), default=1, help="fresh processes for each query and engine (default: 1)")
     add("--timeout", type=_positive(float), default=300.0, help="seconds a statement may take (default: 300)")
@@ -44,11 +54,10 @@ def parse() -> Options:
         if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
             parser.error(f"--binary: {options.binary} is not a program")
         options.binary = options.binary.resolve()
-    if options.queries == [STARTUP]:
-        if options.rounds != 1:
-            parser.error(f"--rounds does not apply to {STARTUP}")
-        if not {lakemoor.NAME, peer.DUCKDB_1} & set(options.engines):
-            parser.error(f"{STARTUP} is measured only for {lakemoor.NAME} and {peer.DUCKDB_1}")
+    if options.queries == [STARTUP] and options.rounds != 1:
+        parser.error(f"--rounds does not apply to {STARTUP}")
+    if set(options.queries) <= {STARTUP, LISTING} and not {lakemoor.NAME, peer.DUCKDB_1} & set(options.engines):
+        parser.error(f"{STARTUP} and {LISTING} are measured only for {lakemoor.NAME} and {peer.DUCKDB_1}")
     return options
 
 

@@ -55,6 +55,12 @@ def start_and_run_duckdb(setup: Setup, table: str, sql: str) -> Answer:
         return _receive(child)
 
 
+def list_with_duckdb(setup: Setup, url: str, only: tuple[str, str] | None) -> Answer:
+    """Times DuckDB 1.5 from attaching a REST catalog up to the columns of all its tables, or of `only` one."""
+    with _spawn(setup, DUCKDB_1, "duckdb_listing", str(setup.threads), url, *only or ()) as child, child.exchange():
+        return _receive(child)
+
+
 def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> AbstractContextManager[Child]:
     python = setup.home / ("venv-duckdb-1.5" if peer == DUCKDB_1 else "venv") / "bin" / "python"
     environment = os.environ | {"POLARS_MAX_THREADS": str(setup.threads)}

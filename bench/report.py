@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import geometric_mean
 
 from bench.lakemoor import NAME as OURS
+from bench.listing import Listing
 from bench.measure import Measurement
 
 _MIB = 1 << 20
@@ -60,12 +61,23 @@ class Table:
 
 
 def print_startup(measurements: Mapping[str, Measurement]) -> None:
+    _print_first_runs("start to first Iceberg row", measurements, {})
+
+
+def print_listing(label: str, listings: Mapping[str, Listing]) -> None:
+    _print_first_runs(label, listings, {name: f" and {each.requests} requests" for name, each in listings.items()})
+
+
+def _print_first_runs(label: str, measurements: Mapping[str, Measurement], notes: Mapping[str, str]) -> None:
     times = {name: measurement.first for name, measurement in measurements.items() if not measurement.failure}
-    parts = [f"{name} {_milliseconds(times[name])} ms" if name in times else f"{name} failed" for name in measurements]
+    parts = [
+        f"{name} {_milliseconds(times[name])} ms{notes.get(name, '')}" if name in times else f"{name} failed"
+        for name in measurements
+    ]
     ours = times.pop(OURS, None)
     if ours and times:
         parts.append(f"peer / ours {min(times.values()) / ours:.2f}x")
-    print("start to first Iceberg row:", ", ".join(parts))
+    print(f"{label}:", ", ".join(parts))
 
 
 def _milliseconds(seconds: float) -> str:
