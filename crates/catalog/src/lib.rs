@@ -1,22 +1,43 @@
 //! A catalog says where a table is and swaps its pointer. It knows nothing of SQL or of scans.
 
+mod format;
+mod glue;
+mod hadoop;
+mod hive;
+mod hms;
+mod http;
+mod locate;
 mod metadata;
 mod pointer;
 mod rest;
-mod sqlite;
+mod sql;
+mod unity;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use iceberg::spec::{FormatVersion, Schema, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
-use lakemoor_core::{Error, Namespace, Result, TableName, names};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, names};
 use lakemoor_storage::Storage;
 
-pub use metadata::IcebergMetadata;
-pub use rest::{OAuth2, RestAuth, RestCatalog, RestSettings, TlsFiles};
-pub use sqlite::SqliteCatalog;
+pub use self::format::TableFormat;
+pub use self::glue::{GlueSettings, aws_endpoint};
+pub use self::hadoop::HadoopCatalog;
+pub use self::hms::HmsSettings;
+pub use self::http::{Auth, ClientSettings, OAuth2, SigV4, TlsFiles};
+pub use self::locate::metadata_file;
+pub use self::metadata::IcebergMetadata;
+pub use self::rest::{ContentFile, Plan, PlanRequest, PlannedTask, Profile, RestCatalog, RestSettings, ScanPlanner};
+pub use self::sql::{DatabaseUrl, SqlSettings};
+pub use self::unity::UnityCatalog;
+
+/// For one request to any kind of catalog.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// For a listing that needs a request for each thing that it names.
+const CONCURRENT_LOOKUPS: usize = 16;
 
 /// Names are exact here. An outage is always an `Err`, never an empty list or a `None`.
 #[async_trait]
@@ -25,10 +46,20 @@ pub trait Catalog: Send + Sync {
     async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>>;
 
     /// Lists names without loading any table. `None` if there is no such namespace.
-    async fn tables(&self, namespace: &Namespace) -> Result<Option<Vec<String>>>;
+    async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>>;
 
     /// The table's current version. `None` if the catalog answered and has no such table.
     async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>>;
+
+    /// Like a load for [`Purpose::Describe`], but it does not ask again for what the listing said.
+    async fn describe(&self, name: &TableName, _listed: &ListedTable) -> Result<Option<TableEntry>> {
+        self.load(name, Purpose::Describe).await
+    }
+
+    /// Fails if the service takes no changes at all, so that no file is written in vain.
+    async fn check_writable(&self) -> Result<()> {
+        Ok(())
+    }
 
     async fn create_namespace(&self, namespace: &Namespace, location: Option<&str>) -> Result<()>;
 
@@ -37,14 +68,41 @@ pub trait Catalog: Send + Sync {
 
     async fn create(&self, name: &TableName, table: NewTable) -> Result<()>;
 
-    /// Prepares a table that nobody sees until its first [`Catalog::commit`].
-    async fn stage(&self, name: &TableName, table: NewTable) -> Result<TableEntry>;
+    /// Prepares a table that nobody sees until its first [`Catalog::commit`]. `None` if the service cannot.
+    async fn stage(&self, name: &TableName, table: NewTable) -> Result<Option<TableEntry>>;
 
     /// Applies the change if its requirements hold. It is sent once; an `Err` means that nothing changed.
     async fn commit(&self, name: &TableName, base: &TableEntry, change: Change) -> Result<CommitOutcome>;
 
-    /// Forgets the table. Its files stay.
-    async fn drop_table(&self, name: &TableName) -> Result<()>;
+    /// Forgets the table. Its files stay, unless `purge` asks the service to delete them.
+    async fn drop_table(&self, name: &TableName, purge: bool) -> Result<()>;
+}
+
+/// How much a listing must say. Some catalogs need further requests to tell formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Names,
+    Formats,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ListedTable {
+    pub name: String,
+    /// `None` if it was not asked for, or the service would not say.
+    pub format: Option<TableFormat>,
+    /// Where its metadata is, if the listing said.
+    pointer: Option<String>,
+}
+
+impl ListedTable {
+    pub fn new(name: String, format: Option<TableFormat>) -> Self {
+        Self { name, format, pointer: None }
+    }
+
+    /// Its format, if that is known to be one that we cannot read.
+    pub fn foreign_format(&self) -> Option<&TableFormat> {
+        self.format.as_ref().filter(|format| **format != TableFormat::Iceberg)
+    }
 }
 
 /// Some catalogs demand a further privilege before they vend credentials, so browsing asks for none.
@@ -61,6 +119,14 @@ pub struct TableEntry {
     pub storage: Storage,
     /// It comes from [`Catalog::stage`], and does not exist yet.
     pub staged: bool,
+    /// Set if the catalog must plan each scan. The table's manifests are then never read.
+    pub planner: Option<Arc<ScanPlanner>>,
+}
+
+impl TableEntry {
+    pub fn new(metadata: Arc<IcebergMetadata>, storage: Storage) -> Self {
+        Self { metadata, storage, staged: false, planner: None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,9 +155,29 @@ pub enum CommitOutcome {
     Unknown(Error),
 }
 
+impl CommitOutcome {
+    /// From the reply to the request that commits.
+    fn of<T>(reply: Result<T>) -> Result<Self> {
+        match reply.map_err(|error| (error.kind, error)) {
+            Ok(_) => Ok(Self::Committed),
+            Err((ErrorKind::AlreadyExists | ErrorKind::Conflict, _)) => Ok(Self::Conflict),
+            Err((ErrorKind::UnknownOutcome, error)) => Ok(Self::Unknown(error)),
+            Err((_, error)) => Err(error),
+        }
+    }
+}
+
 /// What the `iceberg` library rejected, as our error.
 pub fn invalid(error: iceberg::Error) -> Error {
     Error::invalid(error.message())
+}
+
+/// Turns "not found" into `None`.
+fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 /// A folder that no other table has, even one that once had this name.

@@ -1,25 +1,165 @@
-//! For catalogs that hold only a pointer: the client writes each metadata file itself.
+//! Catalogs that hold only a pointer to each table's metadata file, which the client writes itself.
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use iceberg::TableUpdate;
 use iceberg::spec::{FormatVersion, SortOrder, TableMetadata, TableMetadataBuilder};
-use lakemoor_core::{Error, Result};
-use lakemoor_storage::{Storage, join};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, names};
+use lakemoor_storage::{Storage, join, local_path};
 
-use crate::{Change, IcebergMetadata, NewTable, TableEntry, invalid};
+use crate::{
+    Catalog, Change, CommitOutcome, Detail, IcebergMetadata, ListedTable, NewTable, Purpose, TableEntry, invalid,
+    unique_folder,
+};
 
-pub fn stage(table: NewTable, location: String, storage: Storage) -> Result<TableEntry> {
-    let version = table.format_version.unwrap_or(FormatVersion::V2);
-    let order = SortOrder::unsorted_order();
-    let built = TableMetadataBuilder::new(table.schema, table.partitioning, order, location, version, table.properties)
-        .and_then(TableMetadataBuilder::build)
-        .map_err(invalid)?;
-    Ok(TableEntry { metadata: Arc::new(IcebergMetadata::staged(built.metadata)), storage, staged: true })
+/// One move of a table's pointer.
+pub struct Swap<'a> {
+    /// `None` means that the table must not exist.
+    pub from: Option<&'a str>,
+    pub to: String,
+    pub table: TableMetadata,
 }
 
-/// Writes the file that follows `current` and returns its location, or `None` if a requirement fails.
-pub async fn write_next(current: &TableEntry, change: Change) -> Result<Option<String>> {
+/// The service's part. Where [`Catalog`] has a method of the same name, it means the same.
+#[async_trait]
+pub trait Pointers: Send + Sync {
+    async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>>;
+
+    async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>>;
+
+    /// A table of another format is an error.
+    async fn pointer(&self, name: &TableName) -> Result<Option<String>>;
+
+    async fn namespace_location(&self, namespace: &Namespace) -> Result<Option<String>>;
+
+    async fn create_namespace(&self, namespace: &Namespace, location: Option<&str>) -> Result<()>;
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()>;
+
+    /// Moves the pointer, atomically, if it has not moved. An `Err` means that nothing changed.
+    async fn swap(&self, name: &TableName, swap: &Swap<'_>) -> Result<CommitOutcome>;
+
+    async fn drop_table(&self, name: &TableName) -> Result<()>;
+}
+
+pub struct PointerCatalog<P> {
+    pub(crate) service: P,
+    pub(crate) warehouse: Option<String>,
+    pub(crate) storage: Storage,
+}
+
+pub fn namespace_folder(warehouse: &str, namespace: &Namespace) -> String {
+    join(warehouse, &names::path_segment(&namespace.to_string()))
+}
+
+impl<P: Pointers> PointerCatalog<P> {
+    async fn open(&self, location: &str) -> Result<TableEntry> {
+        Ok(TableEntry::new(IcebergMetadata::load(&self.storage, location).await?, self.storage.clone()))
+    }
+
+    async fn prepare(&self, name: &TableName, table: NewTable) -> Result<TableEntry> {
+        let location = match table.location {
+            Some(location) => location,
+            None => self.new_location(name).await?,
+        };
+        let (version, order) = (table.format_version.unwrap_or(FormatVersion::V2), SortOrder::unsorted_order());
+        let built =
+            TableMetadataBuilder::new(table.schema, table.partitioning, order, location, version, table.properties)
+                .and_then(TableMetadataBuilder::build)
+                .map_err(invalid)?;
+        Ok(TableEntry {
+            staged: true,
+            ..TableEntry::new(Arc::new(IcebergMetadata::staged(built.metadata)), self.storage.clone())
+        })
+    }
+
+    async fn new_location(&self, name: &TableName) -> Result<String> {
+        let in_warehouse = self.warehouse.as_ref().map(|warehouse| namespace_folder(warehouse, &name.namespace));
+        // A metastore that was never given a warehouse names a folder on its own disk.
+        let is_shared = |folder: &String| local_path(folder).is_none();
+        let own = self.service.namespace_location(&name.namespace).await?.filter(|folder| !folder.is_empty());
+        let own = own.filter(|folder| is_shared(folder) || !in_warehouse.as_ref().is_some_and(is_shared));
+        own.or(in_warehouse).map(|parent| unique_folder(&parent, &name.name)).ok_or_else(|| {
+            Error::invalid(format!("schema {} has no location, and the catalog has no WAREHOUSE", name.namespace))
+                .hint("Give the catalog a WAREHOUSE, or the table WITH (location = '...').")
+        })
+    }
+}
+
+#[async_trait]
+impl<P: Pointers> Catalog for PointerCatalog<P> {
+    async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
+        self.service.namespaces(parent).await
+    }
+
+    async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>> {
+        self.service.tables(namespace, detail).await
+    }
+
+    async fn load(&self, name: &TableName, _: Purpose) -> Result<Option<TableEntry>> {
+        let Some(location) = self.service.pointer(name).await? else { return Ok(None) };
+        self.open(&location).await.map(Some)
+    }
+
+    async fn describe(&self, name: &TableName, listed: &ListedTable) -> Result<Option<TableEntry>> {
+        match &listed.pointer {
+            Some(location) => self.open(location).await.map(Some),
+            None => self.load(name, Purpose::Describe).await,
+        }
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace, location: Option<&str>) -> Result<()> {
+        self.service.create_namespace(namespace, location).await
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.service.drop_namespace(namespace).await
+    }
+
+    async fn create(&self, name: &TableName, table: NewTable) -> Result<()> {
+        let staged = self.prepare(name, table).await?;
+        match self.commit(name, &staged, Change::default()).await? {
+            CommitOutcome::Committed => Ok(()),
+            CommitOutcome::Conflict => Err(Error::already_exists("it already exists")),
+            CommitOutcome::Unknown(error) => Err(Error { kind: ErrorKind::UnknownOutcome, ..error }),
+        }
+    }
+
+    async fn stage(&self, name: &TableName, table: NewTable) -> Result<Option<TableEntry>> {
+        self.prepare(name, table).await.map(Some)
+    }
+
+    async fn commit(&self, name: &TableName, base: &TableEntry, change: Change) -> Result<CommitOutcome> {
+        let Some(swap) = write_next(base, change).await? else { return Ok(CommitOutcome::Conflict) };
+        let outcome = self.service.swap(name, &swap).await;
+        let is_unused = match &outcome {
+            Ok(CommitOutcome::Committed | CommitOutcome::Unknown(_)) => false,
+            // A proxy may have sent the request twice, and the conflict may be with ourselves.
+            Ok(CommitOutcome::Conflict) => match self.service.pointer(name).await {
+                Ok(Some(current)) if current == swap.to => return Ok(CommitOutcome::Committed),
+                current => current.is_ok(),
+            },
+            Err(_) => true,
+        };
+        if is_unused {
+            // Nothing points at the file, so it does no harm if it stays.
+            base.storage.delete(&swap.to).await.ok();
+        }
+        outcome
+    }
+
+    async fn drop_table(&self, name: &TableName, purge: bool) -> Result<()> {
+        if purge {
+            return Err(Error::unsupported("DROP TABLE ... PURGE is not supported by this kind of catalog")
+                .hint("Leave out PURGE, and delete the table's folder afterwards."));
+        }
+        self.service.drop_table(name).await
+    }
+}
+
+/// Writes the file that follows `current`. `None` if a requirement fails.
+async fn write_next(current: &TableEntry, change: Change) -> Result<Option<Swap<'_>>> {
     let IcebergMetadata { table, location, .. } = &*current.metadata;
     if !current.staged && change.requirements.iter().any(|requirement| requirement.check(Some(table)).is_err()) {
         return Ok(None);
@@ -42,7 +182,7 @@ pub async fn write_next(current: &TableEntry, change: Change) -> Result<Option<S
         document["refs"] = serde_json::json!(refs);
     }
     current.storage.write(&file, document.to_string().into()).await?;
-    Ok(Some(file))
+    Ok(Some(Swap { from: location.as_deref(), to: file, table: next }))
 }
 
 fn next_location(table: &TableMetadata, previous: Option<&str>) -> Result<String> {

@@ -12,7 +12,9 @@ pub enum ErrorKind {
     Unauthenticated,
     Denied,
     Throttled,
-    /// A service is unreachable or failing.
+    /// No reply came from a service.
+    Unreachable,
+    /// A service is failing.
     Unavailable,
     /// A file or reply is damaged.
     Corrupt,
@@ -73,6 +75,10 @@ impl Error {
 
     pub fn internal(cause: impl Display) -> Self {
         Self::new(ErrorKind::Internal, cause.to_string())
+    }
+
+    pub fn is_outage(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Unavailable)
     }
 
     /// Puts the object or the step in front of the cause.

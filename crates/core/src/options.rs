@@ -22,10 +22,24 @@ pub enum OptionType {
 pub struct OptionSpec {
     pub key: &'static str,
     pub kind: OptionType,
+    /// Another spelling of the key.
+    alias: Option<&'static str>,
 }
 
 pub const fn option(key: &'static str, kind: OptionType) -> OptionSpec {
-    OptionSpec { key, kind }
+    OptionSpec { key, kind, alias: None }
+}
+
+impl OptionSpec {
+    #[must_use]
+    pub const fn or(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    /// `key` is normalized.
+    pub fn is_named(&self, key: &str) -> bool {
+        self.key == key || self.alias == Some(key)
+    }
 }
 
 /// A value as it was typed. Any of them may be a credential under a mistyped key.
@@ -56,10 +70,10 @@ impl Options {
     /// Checks one option against `table` and adds it. Errors never quote the value.
     pub fn set(&mut self, table: &[OptionSpec], key: &str, value: RawValue) -> Result<()> {
         let normalized = normalize_key(key);
-        let Some(spec) = table.iter().find(|spec| spec.key == normalized) else {
+        let Some(spec) = table.iter().find(|spec| spec.is_named(&normalized)) else {
             let keys: Vec<_> = table.iter().map(|spec| spec.key).collect();
             return Err(Error::invalid(format!("unknown option \"{key}\""))
-                .suggest(&normalized, &keys)
+                .suggest(&normalized, keys.iter().copied().chain(table.iter().filter_map(|spec| spec.alias)))
                 .hint(format!("The options are: {}.", keys.join(", "))));
         };
         let value = convert(spec.kind, value)
@@ -72,6 +86,11 @@ impl Options {
 
     pub fn secret(&self, key: &str) -> Option<&SecretString> {
         if let Value::Text(text) = self.0.get(key)? { Some(text) } else { None }
+    }
+
+    /// An empty credential, such as one from an empty variable, is none.
+    pub fn credential(&self, key: &str) -> Option<SecretString> {
+        self.secret(key).filter(|value| !value.expose().is_empty()).cloned()
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

@@ -48,9 +48,11 @@ pub fn mask_urls(text: &str) -> String {
     while let Some((before, after)) = rest.split_once("://") {
         let (url, tail) = after.split_at(after.find([' ', '\n', '\'', '"']).unwrap_or(after.len()));
         masked.extend([before, "://"]);
+        // In Azure's locations, the container stands where a user would.
+        let has_container = ["abfs", "abfss", "wasb", "wasbs", "az"].iter().any(|scheme| before.ends_with(scheme));
         // A password may hold an unescaped slash, so a colon anywhere before the last @ counts.
         let address = match url.rsplit_once('@') {
-            Some((user, address)) if user.contains(':') || !user.contains('/') => {
+            Some((user, address)) if user.contains(':') || !(user.contains('/') || has_container) => {
                 masked.extend([MASK, "@"]);
                 address
             }
@@ -78,6 +80,7 @@ mod tests {
 
     #[test]
     fn credentials_in_urls_are_masked() {
+        assert_eq!(mask_urls("abfss://c@a.dfs.core.windows.net/t?sig=x"), "abfss://c@a.dfs.core.windows.net/t?***");
         assert_eq!(mask_urls("'http://ana:p/w@host/x' y"), "'http://***@host/x' y");
         assert_eq!(mask_urls("https://host/x?sig=abc and s3://b/a@b"), "https://host/x?*** and s3://b/a@b");
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lakemoor_catalog::{Detail, ListedTable};
 use lakemoor_core::{Error, Namespace, Result, TableName, names};
 use lakemoor_registry::NamedCatalog;
 
@@ -130,11 +131,22 @@ impl Session {
     }
 
     /// `namespace` is exact.
+    pub(crate) async fn tables(
+        &self,
+        catalog: &Mounted,
+        namespace: &Namespace,
+        detail: Detail,
+    ) -> Result<Vec<ListedTable>> {
+        let names = match catalog {
+            Mounted::External(catalog) => return catalog.tables(namespace, detail, &self.notify).await,
+            Mounted::System => SYSTEM_TABLES.map(str::to_owned).to_vec(),
+            Mounted::Scratch => self.state.lock().scratch.keys().cloned().collect(),
+        };
+        Ok(names.into_iter().map(|name| ListedTable::new(name, None)).collect())
+    }
+
+    /// `namespace` is exact.
     pub(crate) async fn table_names(&self, catalog: &Mounted, namespace: &Namespace) -> Result<Vec<String>> {
-        match catalog {
-            Mounted::External(catalog) => catalog.tables(namespace, &self.notify).await,
-            Mounted::System => Ok(SYSTEM_TABLES.map(str::to_owned).to_vec()),
-            Mounted::Scratch => Ok(self.state.lock().scratch.keys().cloned().collect()),
-        }
+        Ok(self.tables(catalog, namespace, Detail::Names).await?.into_iter().map(|table| table.name).collect())
     }
 }

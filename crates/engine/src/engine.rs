@@ -1,10 +1,10 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use lakemoor_core::options::Options;
 use lakemoor_core::{Notify, Result};
-use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, NamedCatalog, Origin, Secret, SecretKind};
+use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, NamedCatalog, Origin, PathStorage, Secret};
 use lakemoor_storage::MetadataCache;
 
 use crate::Session;
@@ -27,7 +27,7 @@ pub struct Engine {
     pub(crate) catalogs: Vec<Arc<NamedCatalog>>,
     pub(crate) secrets: Vec<Arc<Secret>>,
     /// Serves the paths that no secret covers.
-    pub(crate) default_storage: Arc<Secret>,
+    pub(crate) default_storage: PathStorage,
     pub(crate) default_catalog: String,
     pub(crate) cache: MetadataCache,
     pub(crate) runtime: Arc<RuntimeEnv>,
@@ -52,7 +52,7 @@ impl Engine {
             &home.join("home").to_string_lossy(),
             Options::default(),
             None,
-            Path::new(""),
+            None,
         )?;
         let configured = config.catalogs.into_iter().map(|definition| (definition, Origin::Config));
         let catalogs = std::iter::once((home, Origin::BuiltIn)).chain(configured);
@@ -61,10 +61,7 @@ impl Engine {
                 .map(|(definition, origin)| Arc::new(NamedCatalog::new(definition, origin, cache.clone())))
                 .collect(),
             secrets: config.secrets,
-            default_storage: config.storage.map_or_else(
-                || Secret::new("[storage]".into(), SecretKind::S3, &Options::default()).map(Arc::new),
-                Ok,
-            )?,
+            default_storage: config.storage,
             default_catalog: config.default_catalog.unwrap_or("home".into()),
             runtime: runtime.build_arc().map_err(from_datafusion)?,
             writer_memory: share(WRITER_BYTES, 4),

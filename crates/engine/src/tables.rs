@@ -120,7 +120,7 @@ impl Planning {
             .ok_or_else(|| Error::invalid(format!("{ICEBERG_SCAN} needs a table's folder or its metadata file")))?;
         if location.contains("://") && !location.starts_with("file:") && mask_urls(&location) != location {
             return Err(Error::invalid("a location cannot hold a user, a password or a query")
-                .hint("Put credentials into a secret of type s3."));
+                .hint("Put credentials into a storage secret."));
         }
         let version = arguments.version.unwrap_or(Version::Current);
         let table =
@@ -140,8 +140,8 @@ impl Planning {
             .iter()
             .filter_map(|secret| Some((secret.covers(location)?, secret)))
             .max_by_key(|(length, _)| *length);
-        best.map_or(&engine.default_storage, |(_, secret)| secret)
-            .storage(&engine.cache, &session.notify)
+        best.map_or(&engine.default_storage, |(_, secret)| &secret.storage)
+            .open(&engine.cache, &session.notify)
             .counted_in(self.record.io.clone())
     }
 

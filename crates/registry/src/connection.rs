@@ -1,11 +1,11 @@
-//! A catalog as sessions use it: connected on first use, limited to its schemas, and with names matched.
+//! A catalog as sessions use it: connected on first use, and with names matched.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt, stream};
-use lakemoor_catalog::{Catalog, Purpose, TableEntry};
+
+use lakemoor_catalog::{Catalog, Detail, ListedTable, Purpose, TableEntry};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
 use lakemoor_storage::MetadataCache;
 use parking_lot::Mutex;
@@ -13,8 +13,6 @@ use tokio::sync::OnceCell;
 
 use crate::CatalogDefinition;
 
-const CONCURRENT_LISTINGS: usize = 16;
-const MAX_NAMESPACE_DEPTH: usize = 16;
 const RECENT_TABLES: u64 = 4096;
 /// A load that took longer to fail met an outage, and a listing would only double the wait.
 const QUICK_FAILURE: Duration = Duration::from_secs(8);
@@ -60,7 +58,31 @@ impl NamedCatalog {
         }
     }
 
-    async fn call<'a, T>(
+    /// The same catalog with nothing remembered.
+    pub(crate) fn reconnected(&self) -> Self {
+        Self::new(self.definition.clone(), self.origin, self.cache.clone())
+    }
+
+    pub(crate) fn adopt_status(&self, other: &Self) {
+        *self.is_reachable.lock() = *other.is_reachable.lock();
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.client.initialized()
+    }
+
+    /// A schema's or a table's name as the service would store it.
+    pub fn spelling(&self, name: &str) -> String {
+        if self.definition.kind.folds_names() { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    /// Does now what the first request would do.
+    pub async fn connect(&self, notify: &Notify) -> Result<()> {
+        let connected = self.call(notify, |_| Box::pin(async { Ok(()) })).await;
+        connected.map_err(|error| error.context(self.listing_failure()))
+    }
+
+    pub(crate) async fn call<'a, T>(
         &'a self,
         notify: &Notify,
         request: impl FnOnce(&'a dyn Catalog) -> BoxFuture<'a, Result<T>>,
@@ -68,7 +90,7 @@ impl NamedCatalog {
         let connect = async || {
             let client = self.definition.connect(&self.cache, notify).await?;
             let default = Namespace::parse("default");
-            if self.origin == Origin::BuiltIn && client.tables(&default).await?.is_none() {
+            if self.origin == Origin::BuiltIn && client.tables(&default, Detail::Names).await?.is_none() {
                 client
                     .create_namespace(&default, None)
                     .await
@@ -80,9 +102,8 @@ impl NamedCatalog {
             Ok(client) => request(&**client).await,
             Err(error) => Err(error),
         };
-        let is_outage = outcome
-            .as_ref()
-            .is_err_and(|error: &Error| matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated));
+        let is_outage =
+            outcome.as_ref().is_err_and(|error: &Error| error.is_outage() || error.kind == ErrorKind::Unauthenticated);
         *self.is_reachable.lock() = Some(self.client.initialized() && !is_outage);
         outcome
     }
@@ -92,7 +113,7 @@ impl NamedCatalog {
         if self.definition.is_read_only() {
             return Err(Error::new(ErrorKind::Denied, format!("catalog {} is read-only", self.name()))
                 .hint("Attach it without READ_ONLY."));
-        } else if !self.exposes(namespace) {
+        } else if !self.exposes(namespace, notify).await? {
             return Err(Error::new(
                 ErrorKind::Denied,
                 format!("catalog {} does not expose the schema {namespace}", self.name()),
@@ -100,98 +121,45 @@ impl NamedCatalog {
             .hint("Add it to SCHEMAS."));
         }
         self.forget_recent();
-        self.call(notify, |client| Box::pin(async move { Ok(client) })).await
+        let writable =
+            self.call(notify, |client| Box::pin(async move { client.check_writable().await.map(|()| client) })).await;
+        writable.map_err(|error| error.context(format!("cannot change catalog {}", self.name())))
     }
 
     pub fn forget_recent(&self) {
         self.recent.iter().for_each(moka::sync::Cache::invalidate_all);
     }
 
-    fn exposes(&self, namespace: &Namespace) -> bool {
-        let name = namespace.to_string().to_lowercase();
-        let covers = |listed: &String| {
-            name.strip_prefix(&listed.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        self.definition.options.list("schemas").is_none_or(|listed| listed.iter().any(covers))
-    }
-
-    /// One level, whether exposed or not.
-    pub async fn child_namespaces(&self, parent: Option<&Namespace>, notify: &Notify) -> Result<Vec<Namespace>> {
-        let listed = self.call(notify, |client| client.namespaces(parent)).await;
-        listed.map_err(|error| error.context(format!("Failed to list namespaces of catalog {}", self.name())))
-    }
-
-    /// Every exposed namespace, at every depth, in order.
-    pub async fn namespaces(&self, notify: &Notify) -> Result<Vec<Namespace>> {
-        let mut all = Vec::new();
-        let mut level = self.child_namespaces(None, notify).await?;
-        for _ in 0..MAX_NAMESPACE_DEPTH {
-            let below = level.iter().map(async |parent| match self.child_namespaces(Some(parent), notify).await {
-                // A catalog with a single level rejects the question.
-                Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported) => Ok(Vec::new()),
-                Err(error) if error.kind == ErrorKind::Denied => {
-                    notify(format!("schemas within {}.{parent} are left out: {}", self.name(), error.message));
-                    Ok(Vec::new())
-                }
-                listed => listed,
-            });
-            let below = stream::iter(below.collect::<Vec<_>>()).buffered(CONCURRENT_LISTINGS).try_concat().await?;
-            all.extend(std::mem::replace(&mut level, below));
+    /// `namespace` is exact. One that is missing or not exposed is empty.
+    pub async fn tables(&self, namespace: &Namespace, detail: Detail, notify: &Notify) -> Result<Vec<ListedTable>> {
+        if !self.exposes(namespace, notify).await? {
+            return Ok(Vec::new());
         }
-        if let Some(deep) = level.first() {
-            return Err(Error::unsupported(format!(
-                "schema {}.{deep} is nested more than {MAX_NAMESPACE_DEPTH} deep",
-                self.name()
-            )));
-        }
-        all.retain(|namespace| self.exposes(namespace));
-        all.sort();
-        Ok(all)
-    }
-
-    /// Applies the name-matching rule level by level. A level may itself hold a dot.
-    pub async fn find_namespace(&self, wanted: &Namespace, notify: &Notify) -> Result<Namespace> {
-        let missing = || Error::not_found(format!("schema {}.{wanted} not found", self.name()));
-        let (mut found, mut rest) = (None, &wanted.0[..]);
-        while !rest.is_empty() {
-            let children = self.child_namespaces(found.as_ref(), notify).await?;
-            let last = |child: &&Namespace| child.0.last().cloned().unwrap_or_default();
-            let mut matches = (1..=rest.len()).filter_map(|levels| {
-                Some((levels, names::find("schema", &rest[..levels].join("."), &children, last).transpose()?))
-            });
-            let Some((levels, child)) = matches.next() else {
-                let near = children.iter().filter(|child| self.exposes(child)).map(|child| last(&child));
-                return Err(missing()
-                    .suggest(&rest[0], near)
-                    .hint(format!("SHOW SCHEMAS FROM {} lists them.", self.name())));
-            };
-            (found, rest) = (Some(child?.clone()), &rest[levels..]);
-        }
-        found.filter(|found| self.exposes(found)).ok_or_else(missing)
-    }
-
-    /// `namespace` is exact.
-    pub async fn tables(&self, namespace: &Namespace, notify: &Notify) -> Result<Vec<String>> {
-        let listed = self.call(notify, |client| client.tables(namespace)).await;
+        let listed = self.call(notify, |client| client.tables(namespace, detail)).await;
         let mut tables = listed
             .map_err(|error| error.context(format!("cannot list the tables of {}.{namespace}", self.name())))?
             .unwrap_or_default();
-        tables.sort();
+        tables.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tables)
     }
 
     /// Matches the name against listings, without loading the table.
-    pub async fn find_table(&self, wanted: &TableName, notify: &Notify) -> Result<TableName> {
+    pub async fn find_table(
+        &self,
+        wanted: &TableName,
+        detail: Detail,
+        notify: &Notify,
+    ) -> Result<(TableName, ListedTable)> {
         let missing = format!("table {}.{wanted} not found", self.name());
         let namespace = self
             .find_namespace(&wanted.namespace, notify)
             .await
             .map_err(|error| if error.kind == ErrorKind::NotFound { error.context(&missing) } else { error })?;
-        let tables = self.tables(&namespace, notify).await?;
-        match names::find("table", &wanted.name, &tables, |table| *table)? {
-            Some(table) => Ok(namespace.table(table)),
+        let tables = self.tables(&namespace, detail, notify).await?;
+        match names::find("table", &wanted.name, &tables, |table| &table.name)? {
+            Some(table) => Ok((namespace.table(&table.name), table.clone())),
             None => Err(Error::not_found(missing)
-                .suggest(&wanted.name, &tables)
+                .suggest(&wanted.name, tables.iter().map(|table| &table.name))
                 .hint(format!("SHOW TABLES FROM {}.{namespace} lists them.", self.name()))),
         }
     }
@@ -203,10 +171,32 @@ impl NamedCatalog {
         purpose: Purpose,
         notify: &Notify,
     ) -> Result<Option<TableEntry>> {
-        if !self.exposes(&name.namespace) {
+        self.fetch(name, notify, |client| client.load(name, purpose)).await
+    }
+
+    /// `name` is exact, and `listed` is what a listing has just said of it.
+    pub async fn describe(
+        &self,
+        name: &TableName,
+        listed: Option<&ListedTable>,
+        notify: &Notify,
+    ) -> Result<Option<TableEntry>> {
+        match listed {
+            Some(listed) => self.fetch(name, notify, |client| client.describe(name, listed)).await,
+            None => self.load_exactly(name, Purpose::Describe, notify).await,
+        }
+    }
+
+    async fn fetch<'a>(
+        &'a self,
+        name: &TableName,
+        notify: &Notify,
+        request: impl FnOnce(&'a dyn Catalog) -> BoxFuture<'a, Result<Option<TableEntry>>>,
+    ) -> Result<Option<TableEntry>> {
+        if !self.exposes(&name.namespace, notify).await? {
             return Ok(None);
         }
-        self.call(notify, |client| client.load(name, purpose))
+        self.call(notify, request)
             .await
             .map_err(|error| error.context(format!("cannot load table {}.{name}", self.name())))
     }
@@ -218,19 +208,23 @@ impl NamedCatalog {
             return Ok(found);
         }
         let started = Instant::now();
-        let (name, entry) = match self.load_exactly(wanted, purpose, notify).await {
-            Ok(Some(entry)) => (wanted.clone(), Some(entry)),
+        let levels = wanted.namespace.0.iter().map(|level| self.spelling(level));
+        let likely = Namespace(levels.collect()).table(self.spelling(&wanted.name));
+        let (name, entry) = match self.load_exactly(&likely, purpose, notify).await {
+            Ok(Some(entry)) => (likely, Some(entry)),
             Err(error)
-                if started.elapsed() > QUICK_FAILURE || wanted.to_string() == wanted.to_string().to_lowercase() =>
+                if started.elapsed() > QUICK_FAILURE || likely.to_string() == likely.to_string().to_lowercase() =>
             {
                 return Err(error);
             }
             // Some catalogs answer a name in capitals with an error, not with "no such table".
-            first => match (self.find_table(wanted, notify).await, first) {
-                (Ok(name), _) if name != *wanted => (name.clone(), self.load_exactly(&name, purpose, notify).await?),
+            first => match (self.find_table(wanted, Detail::Names, notify).await, first) {
+                (Ok((name, _)), _) if name != likely => {
+                    (name.clone(), self.load_exactly(&name, purpose, notify).await?)
+                }
                 (Err(error), _) if error.kind == ErrorKind::NotFound => return Err(error),
                 (_, Err(error)) | (Err(error), _) => return Err(error),
-                (Ok(name), Ok(_)) => (name, None),
+                (Ok((name, _)), Ok(_)) => (name, None),
             },
         };
         let entry = entry.ok_or_else(|| Error::not_found(format!("table {}.{name} not found", self.name())))?;

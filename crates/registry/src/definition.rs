@@ -1,173 +1,283 @@
-//! A catalog's definition. TOML and `ATTACH` both build it from the one table of options for its kind.
+//! A catalog's definition, checked as far as it can be without connecting, and the connection made from it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lakemoor_catalog::{Catalog, RestAuth, RestCatalog, RestSettings, SqliteCatalog, TlsFiles};
-use lakemoor_core::options::OptionType::{Duration, Flag, List, Text};
-use lakemoor_core::options::{OptionSpec, Options, option, parse_url};
-use lakemoor_core::{Error, Notify, Result};
-use lakemoor_storage::{MetadataCache, S3Settings, Storage, local_path};
+use lakemoor_catalog::{
+    Auth, Catalog, ClientSettings, DatabaseUrl, GlueSettings, HadoopCatalog, HmsSettings, RestCatalog, RestSettings,
+    SigV4, SqlSettings, TlsFiles, UnityCatalog,
+};
+use lakemoor_core::options::Options;
+use lakemoor_core::{Error, Notify, Result, SecretString, environment, mask_urls};
+use lakemoor_storage::{
+    AwsCredentials, AwsSettings, Cloud, EntraTokens, MetadataCache, Source, Storage, StorageSettings, is_aws_endpoint,
+    local_path,
+};
 
-use crate::{Secret, SecretKind, s3_options};
+use crate::storage_options::{Reader, warn_of_half_a_pair, warn_of_half_pairs};
+use crate::{CatalogKind, Secret, SecretKind, resolve_path, rest};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CatalogKind {
-    IcebergRest,
-    Sqlite,
-}
-
-impl CatalogKind {
-    pub const ALL: &[(&str, Self)] = &[("iceberg_rest", Self::IcebergRest), ("sqlite", Self::Sqlite)];
-
-    pub fn named(name: &str) -> Result<Self> {
-        crate::kind_named(
-            "catalog",
-            name,
-            Self::ALL,
-            &["polaris", "glue", "s3tables", "hms", "unity", "fabric", "jdbc", "hadoop"],
-        )
-    }
-
-    pub fn name(self) -> &'static str {
-        crate::name_of_kind(self, Self::ALL)
-    }
-
-    pub fn options(self) -> Vec<OptionSpec> {
-        let own: &[OptionSpec] = match self {
-            Self::IcebergRest => &[
-                option("warehouse", Text),
-                option("prefix", Text),
-                option("secret", Text),
-                option("auth", Text),
-                option("region", Text),
-                option("vended_credentials", Flag),
-                option("ca_cert", Text),
-                option("client_cert", Text),
-                option("client_key", Text),
-            ],
-            Self::Sqlite => &[option("catalog_name", Text)],
-        };
-        [
-            own,
-            &[option("schemas", List), option("read_only", Flag), option("max_staleness", Duration)],
-            s3_options::FLAT,
-        ]
-        .concat()
-    }
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CatalogDefinition {
     pub name: String,
     pub kind: CatalogKind,
     pub secret: Option<Arc<Secret>>,
     pub(crate) options: Options,
-    location: String,
+    /// That of a database may hold a password.
+    location: SecretString,
     service: Service,
+    warehouse: Option<String>,
+    /// The catalog's own identity, for the services that AWS signs for.
+    aws: AwsSettings,
+    /// From the storage options alone.
+    blocks: StorageSettings,
 }
 
-#[derive(Debug)]
-enum Service {
-    Rest(Box<RestSettings>),
+#[derive(Clone, Debug)]
+pub(crate) enum Service {
+    /// With the name to sign for, if it takes SigV4.
+    Rest(RestSettings, Option<String>),
+    Unity(RestSettings),
+    Fabric(RestSettings),
+    Glue,
+    Hms(HmsSettings),
+    Jdbc(DatabaseUrl),
     Sqlite(PathBuf),
+    Hadoop(String),
+}
+
+/// What the user gave.
+pub(crate) struct Given<'a> {
+    pub location: &'a str,
+    pub options: &'a Options,
+    pub secret: Option<&'a Secret>,
+    /// Where relative paths start.
+    pub base: &'a Path,
+}
+
+impl Given<'_> {
+    pub fn tls(&self) -> Result<TlsFiles> {
+        let file = |key| self.options.text(key).map(|path| resolve_path(self.base, path));
+        if file("client_cert").is_some() != file("client_key").is_some() {
+            return Err(Error::invalid("options \"client_cert\" and \"client_key\" go together"));
+        }
+        Ok(TlsFiles { ca_cert: file("ca_cert"), client: file("client_cert").zip(file("client_key")) })
+    }
+
+    /// A folder in any storage, in the form that is recorded in a table.
+    fn folder(&self, what: &str, text: &str) -> Result<String> {
+        match local_path(text) {
+            _ if text.trim().is_empty() => Err(Error::invalid(format!("{what} must be a folder or a storage URL"))),
+            Some(path) => std::path::absolute(resolve_path(self.base, path))
+                .map(|path| format!("file://{}", path.display()))
+                .map_err(|error| Error::invalid(format!("{what} is not a valid path: {error}"))),
+            None if mask_urls(text) != text => {
+                Err(Error::invalid(format!("{what} cannot hold a user, a password or a query"))
+                    .hint("Put credentials into the storage options."))
+            }
+            None => Ok(text.trim_end_matches('/').to_owned()),
+        }
+    }
+
+    fn service(&self, kind: CatalogKind, warehouse: Option<String>) -> Result<Service> {
+        Ok(match kind {
+            CatalogKind::IcebergRest => rest::plain(self)?,
+            CatalogKind::Polaris => rest::polaris(self)?,
+            CatalogKind::S3Tables => rest::s3_tables(self)?,
+            CatalogKind::Unity => rest::unity(self)?,
+            CatalogKind::Fabric => rest::fabric(self)?,
+            CatalogKind::Glue if self.location.is_empty() => Service::Glue,
+            CatalogKind::Glue => {
+                return Err(Error::invalid("the location of a glue catalog must be empty")
+                    .hint("REGION, CATALOG_ID and ENDPOINT_URL say where it is."));
+            }
+            CatalogKind::Hms => {
+                let is_framed = match self.options.text("transport").map(str::to_lowercase).as_deref() {
+                    None | Some("buffered") => false,
+                    Some("framed") => true,
+                    Some(_) => return Err(Error::invalid("option \"transport\" must be buffered or framed")),
+                };
+                Service::Hms(HmsSettings::new(self.location, is_framed, warehouse)?)
+            }
+            CatalogKind::Jdbc => Service::Jdbc(self.database_url()?),
+            CatalogKind::Sqlite => {
+                let path = local_path(self.location).filter(|path| !path.as_os_str().is_empty());
+                let path =
+                    path.ok_or_else(|| Error::invalid("the location of a sqlite catalog must be a local folder"))?;
+                Service::Sqlite(resolve_path(self.base, path))
+            }
+            CatalogKind::Hadoop => Service::Hadoop(self.folder("the location", self.location)?),
+        })
+    }
+
+    fn database_url(&self) -> Result<DatabaseUrl> {
+        let Some(Secret { name, scope, auth: Auth::Basic { username, password }, .. }) = self.secret else {
+            return DatabaseUrl::parse(self.location, None, self.tls()?);
+        };
+        let url = DatabaseUrl::parse(self.location, Some((name, username, password)), self.tls()?)?;
+        scope.iter().try_for_each(|scope| scope.check(&url.address())).map(|()| url)
+    }
 }
 
 impl CatalogDefinition {
-    /// Checks all that can be checked without connecting. `secret` is the one that the options name,
-    /// and relative paths start at `base`.
+    /// `secret` is the one that the options name. `config_folder` is `None` for a catalog that a session attaches.
     pub fn new(
         name: String,
         kind: CatalogKind,
         location: &str,
         options: Options,
         secret: Option<Arc<Secret>>,
-        base: &Path,
+        config_folder: Option<&Path>,
     ) -> Result<Self> {
-        let service = match kind {
-            CatalogKind::IcebergRest => {
-                Service::Rest(Box::new(rest_settings(location, &options, secret.as_deref(), base)?))
-            }
-            CatalogKind::Sqlite => {
-                let path = local_path(location).filter(|path| !path.as_os_str().is_empty());
-                let path =
-                    path.ok_or_else(|| Error::invalid("the location of a sqlite catalog must be a local folder"))?;
-                Service::Sqlite(resolve_path(base, &path))
-            }
-        };
-        Ok(Self { name, kind, secret, options, location: location.to_owned(), service })
+        if let Some(secret) = secret.as_ref().filter(|secret| !kind.takes(secret.kind)) {
+            let taken: Vec<_> =
+                SecretKind::ALL.iter().filter(|(_, other)| kind.takes(*other)).map(|(name, _)| *name).collect();
+            let message = format!(
+                "secret {} has the type {}, which a {} catalog cannot use",
+                secret.name,
+                secret.kind.name(),
+                kind.name()
+            );
+            return Err(Error::invalid(message).hint(format!("It takes: {}.", taken.join(", "))));
+        }
+        let base = config_folder.unwrap_or(Path::new(""));
+        let given = Given { location, options: &options, secret: secret.as_deref(), base };
+        let is_folder = matches!(kind, CatalogKind::Glue | CatalogKind::Hms | CatalogKind::Jdbc);
+        let warehouse = options.text("warehouse").filter(|_| is_folder);
+        let warehouse = warehouse.map(|folder| given.folder("option \"warehouse\"", folder)).transpose()?;
+        let service = given.service(kind, warehouse.clone())?;
+
+        let reader = Reader { options: &options, source: &Source::named("the storage options"), base };
+        let blocks = StorageSettings { ca_cert: given.tls()?.ca_cert, ..reader.all_blocks()? };
+        let inline = Reader { source: &Source::named("the aws-glue keys"), ..reader }.aws("aws_glue_")?;
+        let region =
+            if kind == CatalogKind::S3Tables { Some(rest::table_bucket(&given)?.1) } else { options.string("region") };
+        let aws = AwsSettings { region, ..inline };
+        let definition =
+            Self { name, kind, secret, options, location: location.into(), service, warehouse, aws, blocks };
+        if config_folder.is_none() {
+            definition.check_endpoints()?;
+        }
+        Ok(definition)
     }
 
-    /// For a catalog that a session attached, whose paths start at the working folder.
+    /// A session must not lead a shared secret to a server of its own choice.
+    fn check_endpoints(&self) -> Result<()> {
+        let Some(Secret { scope: Some(scope), is_shared: true, kind, .. }) = self.secret.as_deref() else {
+            return Ok(());
+        };
+        let cloud = if self.kind == CatalogKind::Fabric { Some(Cloud::Azure) } else { kind.cloud() };
+        let for_storage =
+            cloud.filter(|cloud| !self.blocks.has_credentials(*cloud)).and_then(|cloud| self.blocks.endpoint(cloud));
+        let mut endpoints = self.options.text("endpoint_url").into_iter().chain(for_storage);
+        endpoints.try_for_each(|endpoint| if is_aws_endpoint(endpoint) { Ok(()) } else { scope.check(endpoint) })
+    }
+
+    /// For a catalog that a session attached.
     pub fn with_secret(&self, secret: Arc<Secret>) -> Result<Self> {
-        Self::new(self.name.clone(), self.kind, &self.location, self.options.clone(), Some(secret), Path::new(""))
+        Self::new(self.name.clone(), self.kind, self.location.expose(), self.options.clone(), Some(secret), None)
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
         self.options.flag("read_only") == Some(true)
     }
 
-    pub(crate) async fn connect(&self, cache: &MetadataCache, notify: &Notify) -> Result<Arc<dyn Catalog>> {
-        let block = s3_options::settings(&self.options, "s3_");
-        let from_secret = self.secret.as_ref().map(|secret| secret.s3.clone()).unwrap_or_default();
-        for settings in [&block, &from_secret] {
-            s3_options::warn_of_half_a_pair(settings, &format!("catalog {}", self.name), notify);
+    fn secret_settings(&self) -> StorageSettings {
+        self.secret.as_ref().map(|secret| secret.storage.settings.clone()).unwrap_or_default()
+    }
+
+    fn aws_identity(&self) -> AwsSettings {
+        self.aws.or(&self.secret_settings().s3.aws)
+    }
+
+    /// Where the catalog's own credentials come from, in words.
+    pub(crate) fn credentials(&self) -> String {
+        match &self.service {
+            Service::Glue | Service::Rest(_, Some(_)) => self.aws_identity().origin(),
+            Service::Rest(settings, None) | Service::Unity(settings) | Service::Fabric(settings) => {
+                settings.client.origin.clone()
+            }
+            Service::Jdbc(url) => url.origin(),
+            Service::Hadoop(_) => "those of the storage".to_owned(),
+            Service::Hms(_) | Service::Sqlite(_) => "none".to_owned(),
         }
-        let s3 = block.or(&from_secret);
-        let storage = Storage::new(
-            S3Settings { region: s3.region.clone().or(self.options.string("region")), ..s3 },
-            cache.clone(),
-        );
-        Ok(match &self.service {
-            Service::Rest(settings) => Arc::new(RestCatalog::connect(settings, storage).await?),
-            Service::Sqlite(path) => Arc::new(
-                SqliteCatalog::open(path, self.options.string("catalog_name"), self.is_read_only(), storage, notify)
-                    .await?,
-            ),
+    }
+
+    /// Without any credential.
+    pub(crate) fn address(&self) -> String {
+        match &self.service {
+            Service::Jdbc(url) => url.address(),
+            Service::Glue => self.options.string("endpoint_url").unwrap_or("AWS Glue".into()),
+            Service::Rest(RestSettings { warehouse: Some(arn), .. }, _) if self.location.expose().is_empty() => {
+                arn.clone()
+            }
+            _ => self.location.expose().to_owned(),
+        }
+    }
+
+    pub(crate) async fn connect(&self, cache: &MetadataCache, notify: &Notify) -> Result<Arc<dyn Catalog>> {
+        let (owner, mut fallback) = (format!("catalog {}", self.name), self.secret_settings());
+        warn_of_half_pairs(&self.blocks, &owner, notify);
+        warn_of_half_pairs(&fallback, &owner, notify);
+        warn_of_half_a_pair(&self.aws, "Glue", &owner, notify);
+        let mut aws = self.aws_identity();
+        if matches!(self.service, Service::Glue | Service::Rest(_, Some(_))) {
+            aws.region = aws.find_region().await.or_else(|| {
+                notify(format!(
+                    "{owner} has no REGION, and AWS's settings name none, so it is {}",
+                    AwsSettings::DEFAULT_REGION
+                ));
+                Some(AwsSettings::DEFAULT_REGION.to_owned())
+            });
+        }
+        fallback.s3.aws = aws.clone();
+        let storage = Storage::new(self.blocks.or(&fallback), cache.clone());
+        let sql = SqlSettings {
+            catalog_name: self.options.string("catalog_name"),
+            warehouse: self.warehouse.clone(),
+            read_only: self.is_read_only(),
+        };
+        Ok(match self.service.clone() {
+            Service::Rest(mut settings, signing_name) => {
+                if let Some(service) = signing_name {
+                    // Only a service that stands in for AWS has an STS of its own.
+                    let sts = self.options.string("endpoint_url");
+                    settings.client = signed(settings.client, aws, &service, sts);
+                }
+                Arc::new(RestCatalog::connect(&settings, storage).await?)
+            }
+            Service::Unity(settings) => Arc::new(UnityCatalog::connect(settings, storage).await?),
+            Service::Fabric(mut settings) => {
+                if let Auth::None = settings.client.auth {
+                    settings.client.auth = Auth::Tokens(Arc::new(EntraTokens::new(&self.blocks.azure)?));
+                }
+                Arc::new(UnityCatalog::fabric(settings, self.blocks.clone(), cache.clone())?)
+            }
+            Service::Glue => Arc::new(self.glue(aws).open(storage)?),
+            Service::Hms(settings) => Arc::new(settings.open(storage)),
+            Service::Jdbc(url) => Arc::new(sql.connect(url, storage, notify).await?),
+            Service::Sqlite(path) => Arc::new(sql.open_sqlite(path, storage, notify).await?),
+            Service::Hadoop(folder) => Arc::new(HadoopCatalog::open(folder, storage).await?),
         })
     }
+
+    fn glue(&self, aws: AwsSettings) -> GlueSettings {
+        let endpoint =
+            self.options.string("endpoint_url").or_else(|| environment(&["AWS_ENDPOINT_URL_GLUE", "AWS_ENDPOINT_URL"]));
+        GlueSettings {
+            region: aws.region_or_default(),
+            catalog_id: self.options.string("catalog_id"),
+            warehouse: self.warehouse.clone(),
+            scope: aws.source.scope.clone(),
+            client: signed(ClientSettings::default(), aws, "glue", self.options.string("endpoint_url")),
+            endpoint: endpoint.map(|endpoint| endpoint.trim_end_matches('/').to_owned()),
+        }
+    }
 }
 
-fn resolve_path(base: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix("~")
-        .ok()
-        .zip(std::env::home_dir())
-        .map_or_else(|| base.join(path), |(rest, home)| home.join(rest))
-}
-
-fn rest_settings(location: &str, options: &Options, secret: Option<&Secret>, base: &Path) -> Result<RestSettings> {
-    parse_url(location).map_err(|expected| Error::invalid(format!("the location must be {expected}")))?;
-    if let Some(secret) =
-        secret.filter(|secret| matches!(secret.kind, SecretKind::Aws | SecretKind::S3) && secret.scope.is_some())
-    {
-        return Err(Error::invalid(format!(
-            "secret {} is limited to a storage scope, so it cannot serve a whole catalog",
-            secret.name
-        ))
-        .hint("Give the catalog its own S3_ACCESS_KEY and S3_SECRET_KEY."));
-    }
-    let auth = match (options.text("auth").map(str::to_lowercase).as_deref(), secret) {
-        (None, secret) => secret.map_or(RestAuth::None, |secret| secret.rest_auth.clone()),
-        (Some("session_bearer"), None) => {
-            std::env::var("LAKEMOOR_TOKEN").map_or(RestAuth::None, |token| RestAuth::Bearer(token.into()))
-        }
-        (Some("session_bearer"), Some(_)) => {
-            return Err(Error::invalid("option \"auth\" is session_bearer, so there can be no \"secret\""));
-        }
-        (Some("sigv4"), _) => return Err(Error::unsupported("option \"auth\": sigv4 is not supported yet")),
-        (Some(_), _) => return Err(Error::invalid("option \"auth\" must be session_bearer, or be left out")),
-    };
-    let file = |key| options.text(key).map(|path| resolve_path(base, Path::new(path)));
-    if file("client_cert").is_some() != file("client_key").is_some() {
-        return Err(Error::invalid("options \"client_cert\" and \"client_key\" go together"));
-    }
-    Ok(RestSettings {
-        url: location.trim().trim_end_matches('/').to_owned(),
-        warehouse: options.string("warehouse"),
-        prefix: options.string("prefix"),
-        auth,
-        auth_scope: secret.and_then(|secret| Some((secret.name.clone(), secret.scope.clone()?))),
-        vended_credentials: options.flag("vended_credentials").unwrap_or(true),
-        tls: TlsFiles { ca_cert: file("ca_cert"), client: file("client_cert").zip(file("client_key")) },
-    })
+fn signed(client: ClientSettings, aws: AwsSettings, service: &str, endpoint: Option<String>) -> ClientSettings {
+    let (origin, region) = (aws.origin(), aws.region_or_default());
+    let signer =
+        SigV4 { credentials: Arc::new(AwsCredentials::new(aws, endpoint)), service: service.to_owned(), region };
+    ClientSettings { auth: Auth::SigV4(signer), origin, ..client }
 }

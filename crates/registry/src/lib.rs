@@ -3,32 +3,46 @@
 mod config;
 mod connection;
 mod definition;
-mod s3_options;
+mod exposure;
+mod kind;
+mod rest;
 mod secret;
+mod steps;
+mod storage_options;
 
 pub use config::Config;
 pub use connection::{NamedCatalog, Origin};
-pub use definition::{CatalogDefinition, CatalogKind};
-pub use secret::{Secret, SecretKind};
+pub use definition::CatalogDefinition;
+pub use kind::CatalogKind;
+pub use secret::{PathStorage, Secret, SecretKind};
+pub use steps::Step;
+
+use std::path::{Path, PathBuf};
 
 use lakemoor_core::options::normalize_key;
 use lakemoor_core::{Error, Result};
 
-/// Finds a `TYPE` among the `known` ones. The `planned` ones are refused by name.
-fn kind_named<T: Copy>(what: &str, name: &str, known: &[(&str, T)], planned: &[&str]) -> Result<T> {
+/// Finds a `TYPE` among the `known` ones.
+fn kind_named<T: Copy>(what: &str, name: &str, known: &[(&str, T)]) -> Result<T> {
     let name = normalize_key(name);
-    let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
-    let error = match known.iter().find(|(known, _)| *known == name) {
-        Some((_, kind)) => return Ok(*kind),
-        None if planned.contains(&name.as_str()) => {
-            Error::unsupported(format!("the {what} type {name} is not supported yet"))
-        }
+    known.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind).ok_or_else(|| {
+        let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
         // The name is not quoted: in a mistyped statement it may be a credential.
-        None => Error::invalid(format!("unknown {what} type")).suggest(&name, names.iter().chain(planned)),
-    };
-    Err(error.hint(format!("The types are: {}.", names.join(", "))))
+        Error::invalid(format!("unknown {what} type"))
+            .suggest(&name, &names)
+            .hint(format!("The types are: {}.", names.join(", ")))
+    })
 }
 
 fn name_of_kind<T: PartialEq>(kind: T, known: &[(&'static str, T)]) -> &'static str {
     known.iter().find(|(_, known)| *known == kind).map_or("", |(name, _)| name)
+}
+
+/// A relative path starts at `base`, and `~` is the home folder.
+fn resolve_path(base: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    path.strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map_or_else(|| base.join(path), |(rest, home)| home.join(rest))
 }

@@ -1,12 +1,13 @@
+use std::path::Path;
 use std::sync::OnceLock;
 
-use lakemoor_catalog::{OAuth2, RestAuth};
-use lakemoor_core::options::OptionType::{Credential, Text, Url};
+use lakemoor_catalog::{Auth, OAuth2};
+use lakemoor_core::options::OptionType::{Credential, List, Text, Url};
 use lakemoor_core::options::{OptionSpec, Options, option};
-use lakemoor_core::{Error, Notify, Result};
-use lakemoor_storage::{MetadataCache, S3Settings, Storage};
+use lakemoor_core::{Error, Notify, Result, Scope};
+use lakemoor_storage::{Cloud, MetadataCache, Source, Storage, StorageSettings};
 
-use crate::s3_options;
+use crate::storage_options::{self, Block, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecretKind {
@@ -14,7 +15,11 @@ pub enum SecretKind {
     Basic,
     OAuth2,
     Aws,
+    Azure,
     S3,
+    Oss,
+    Adls,
+    Gcs,
 }
 
 impl SecretKind {
@@ -23,11 +28,15 @@ impl SecretKind {
         ("basic", Self::Basic),
         ("oauth2", Self::OAuth2),
         ("aws", Self::Aws),
+        ("azure", Self::Azure),
         ("s3", Self::S3),
+        ("oss", Self::Oss),
+        ("adls", Self::Adls),
+        ("gcs", Self::Gcs),
     ];
 
     pub fn named(name: &str) -> Result<Self> {
-        crate::kind_named("secret", name, Self::ALL, &["azure", "oss", "adls", "gcs"])
+        crate::kind_named("secret", name, Self::ALL)
     }
 
     pub fn name(self) -> &'static str {
@@ -35,16 +44,16 @@ impl SecretKind {
     }
 
     pub fn options(self) -> Vec<OptionSpec> {
-        match self {
-            Self::Bearer => vec![option("token", Credential)],
-            Self::Basic => vec![option("username", Text), option("password", Credential)],
-            Self::OAuth2 => vec![
+        let own: &[OptionSpec] = match self {
+            Self::Bearer => &[option("token", Credential)],
+            Self::Basic => &[option("username", Text), option("password", Credential)],
+            Self::OAuth2 => &[
                 option("client_id", Text),
                 option("client_secret", Credential),
                 option("token_url", Url),
                 option("oauth2_scope", Text),
             ],
-            Self::Aws => vec![
+            Self::Aws => &[
                 option("access_key_id", Credential),
                 option("secret_access_key", Credential),
                 option("session_token", Credential),
@@ -53,7 +62,29 @@ impl SecretKind {
                 option("role_arn", Text),
                 option("external_id", Credential),
             ],
-            Self::S3 => [s3_options::BLOCK, &[option("scope", Text)]].concat(),
+            Self::Azure => &[option("tenant_id", Text), option("client_id", Text), option("client_secret", Credential)],
+            Self::S3 | Self::Oss | Self::Adls | Self::Gcs => &[option("scope", List)],
+        };
+        [self.block().map_or(&[][..], |block| block.keys), own].concat()
+    }
+
+    /// A storage secret has the keys of a storage block.
+    fn block(self) -> Option<Block> {
+        match self {
+            Self::S3 => Some(storage_options::S3),
+            Self::Oss => Some(storage_options::OSS),
+            Self::Adls => Some(storage_options::AZURE),
+            Self::Gcs => Some(storage_options::GCS),
+            _ => None,
+        }
+    }
+
+    /// The storage that it opens.
+    pub(crate) fn cloud(self) -> Option<Cloud> {
+        match self {
+            Self::Aws => Some(Cloud::S3),
+            Self::Azure => Some(Cloud::Azure),
+            _ => self.block().map(|block| block.cloud),
         }
     }
 }
@@ -63,63 +94,80 @@ impl SecretKind {
 pub struct Secret {
     pub name: String,
     pub kind: SecretKind,
-    /// Where it may be sent, or for storage, the paths that it serves.
-    pub scope: Option<String>,
-    pub(crate) rest_auth: RestAuth,
-    pub(crate) s3: S3Settings,
-    storage: OnceLock<Storage>,
+    /// Where it may be used. `None` means anywhere.
+    pub(crate) scope: Option<Scope>,
+    /// It comes from the configuration, and its users cannot read it.
+    pub(crate) is_shared: bool,
+    pub(crate) auth: Auth,
+    pub storage: PathStorage,
+}
+
+/// Storage for paths outside any catalog.
+#[derive(Debug, Default)]
+pub struct PathStorage {
+    owner: String,
+    pub(crate) settings: StorageSettings,
+    opened: OnceLock<Storage>,
+}
+
+impl PathStorage {
+    pub(crate) fn new(owner: String, settings: StorageSettings) -> Self {
+        Self { owner, settings, opened: OnceLock::new() }
+    }
+
+    pub fn open(&self, cache: &MetadataCache, notify: &Notify) -> &Storage {
+        self.opened.get_or_init(|| {
+            storage_options::warn_of_half_pairs(&self.settings, &self.owner, notify);
+            Storage::new(self.settings.clone(), cache.clone())
+        })
+    }
 }
 
 impl Secret {
-    pub fn new(name: String, kind: SecretKind, options: &Options) -> Result<Self> {
+    /// `config_folder` is `None` for a session's own secret.
+    pub fn new(name: String, kind: SecretKind, options: &Options, config_folder: Option<&Path>) -> Result<Self> {
         let required = |key: &str| {
-            let value = options.secret(key).filter(|value| !value.expose().is_empty()).cloned();
-            value
-                .ok_or_else(|| Error::invalid(format!("a secret of type {} needs {}", kind.name(), key.to_uppercase())))
+            let missing = || Error::invalid(format!("a secret of type {} needs {}", kind.name(), key.to_uppercase()));
+            options.credential(key).ok_or_else(missing)
         };
-        let rest_auth = match kind {
-            SecretKind::Bearer => RestAuth::Bearer(required("token")?),
+        let auth = match kind {
+            SecretKind::Bearer => Auth::Bearer(required("token")?),
             SecretKind::Basic => {
-                RestAuth::Basic { username: required("username")?.expose().into(), password: required("password")? }
+                Auth::Basic { username: required("username")?.expose().into(), password: required("password")? }
             }
-            SecretKind::OAuth2 => RestAuth::OAuth2(OAuth2 {
+            SecretKind::OAuth2 => Auth::OAuth2(OAuth2 {
                 client_id: required("client_id")?.expose().into(),
                 client_secret: required("client_secret")?,
                 token_url: options.string("token_url"),
                 scope: options.string("oauth2_scope"),
             }),
-            SecretKind::Aws | SecretKind::S3 => RestAuth::None,
+            SecretKind::Azure => {
+                required("tenant_id").and(required("client_id")).and(required("client_secret")).map(|_| Auth::None)?
+            }
+            _ => Auth::None,
         };
-        let s3 = match kind {
-            SecretKind::Aws => S3Settings {
-                access_key: options.secret("access_key_id").cloned(),
-                secret_key: options.secret("secret_access_key").cloned(),
-                profile: options.string("profile"),
-                ..s3_options::settings(options, "")
-            },
-            _ => s3_options::settings(options, ""),
-        };
-        Ok(Self { name, kind, scope: options.string("scope"), rest_auth, s3, storage: OnceLock::new() })
+        let scope = options.list("scope").map(|entries| Scope::new(&name, entries)).transpose()?;
+        if let (Some(scope), Some(block)) = (&scope, kind.block())
+            && !scope.entries().iter().any(|entry| entry.starts_with("arn:") || Cloud::of(entry) == Some(block.cloud))
+        {
+            return Err(Error::invalid(format!("option \"scope\" names no path in {}", block.cloud.name())));
+        }
+        let source = Source { name: format!("secret {name}"), scope: scope.clone() };
+        let reader = Reader { options, source: &source, base: config_folder.unwrap_or(Path::new("")) };
+        let settings = kind.cloud().map(|cloud| reader.one_block(cloud)).transpose()?.unwrap_or_default();
+        Ok(Self {
+            name,
+            kind,
+            scope,
+            is_shared: config_folder.is_some(),
+            auth,
+            storage: PathStorage::new(source.name, settings),
+        })
     }
 
     /// For a path outside any catalog: how much of it this secret's scope covers, if it does.
     pub fn covers(&self, location: &str) -> Option<usize> {
-        let path = |location: &'_ str| {
-            location
-                .split_once("://")
-                .filter(|(scheme, _)| scheme.starts_with("s3"))
-                .map(|(_, path)| format!("{}/", path.trim_end_matches('/')))
-        };
-        let location = path(location).filter(|_| self.kind == SecretKind::S3)?;
-        let Some(scope) = &self.scope else { return Some(0) };
-        // A scope ends at a slash, so that s3://lake does not cover s3://lake-other.
-        path(scope).filter(|scope| scope == "/" || location.starts_with(scope)).map(|scope| scope.len())
-    }
-
-    pub fn storage(&self, cache: &MetadataCache, notify: &Notify) -> &Storage {
-        self.storage.get_or_init(|| {
-            s3_options::warn_of_half_a_pair(&self.s3, &format!("secret {}", self.name), notify);
-            Storage::new(self.s3.clone(), cache.clone())
-        })
+        self.kind.block().filter(|block| Cloud::of(location) == Some(block.cloud))?;
+        self.scope.as_ref().map_or(Some(0), |scope| scope.covers(location))
     }
 }

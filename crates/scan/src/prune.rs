@@ -122,6 +122,11 @@ impl Pruner {
         Self { predicate: builder.with_max_in_list_size(MAX_PRUNED_IN_LIST).build(filter), columns }
     }
 
+    /// What it tests, for a service that prunes on our behalf.
+    pub fn filter(&self) -> Option<&Arc<dyn PhysicalExpr>> {
+        self.predicate.as_ref().map(|predicate| predicate.orig_expr())
+    }
+
     pub(crate) fn columns(&self) -> &[Column] {
         if self.predicate.is_some() { &self.columns } else { &[] }
     }

@@ -1,13 +1,27 @@
 //! Turns locations into bytes: object stores, their credentials, and the cache of immutable metadata.
 
+mod aws;
+mod azure;
 mod cache;
-mod credentials;
+mod errors;
+mod gcs;
 mod location;
 mod s3;
+mod settings;
 mod storage;
+mod stores;
+mod transport;
+mod vended;
+mod writer;
 
+pub use aws::{AwsCredentials, AwsSettings, is_aws_endpoint};
+pub use azure::{AzureSettings, EntraTokens, TokenSource};
 pub use cache::{MetadataCache, Weighed};
-pub use credentials::{Grant, Vendor};
-pub use location::{join, local_path};
-pub use s3::S3Settings;
-pub use storage::{FileWriter, IoCounts, Storage};
+pub use gcs::GcsSettings;
+pub use location::{Cloud, join, local_path};
+pub use s3::{S3Settings, is_region};
+pub use settings::{Source, StorageSettings};
+pub use storage::{IoCounts, Listing, Storage};
+pub use transport::{SignedRequest, Signer, UnsignedRequest};
+pub use vended::{Grant, Vendor};
+pub use writer::FileWriter;

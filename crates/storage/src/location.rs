@@ -5,31 +5,101 @@ use std::path::{Component, PathBuf};
 use lakemoor_core::{Error, Result};
 use object_store::path::Path;
 
-pub(crate) struct Location<'a> {
-    /// `None` on the local disk.
-    pub bucket: Option<&'a str>,
-    pub path: Path,
+use crate::errors::invalid;
+
+/// A kind of storage that takes credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cloud {
+    S3,
+    Oss,
+    Azure,
+    Gcs,
 }
 
-impl<'a> Location<'a> {
-    pub fn parse(location: &'a str) -> Result<Self> {
-        let (bucket, path) = match (local_path(location), location.split_once("://")) {
-            (Some(path), _) => (None, Path::parse(resolve(path)?.to_string_lossy())),
-            (_, Some(("s3" | "s3a" | "s3n", rest))) => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-                    return Err(Error::invalid("that is not a valid bucket name"));
-                }
-                (Some(bucket), Path::parse(key))
+impl Cloud {
+    pub const ALL: [Self; 4] = [Self::S3, Self::Oss, Self::Azure, Self::Gcs];
+
+    pub fn of(location: &str) -> Option<Self> {
+        match location.split(':').next()? {
+            "s3" | "s3a" | "s3n" => Some(Self::S3),
+            "oss" => Some(Self::Oss),
+            "abfs" | "abfss" | "wasb" | "wasbs" | "az" => Some(Self::Azure),
+            "gs" | "gcs" => Some(Self::Gcs),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::S3 => "S3",
+            Self::Oss => "OSS",
+            Self::Azure => "Azure",
+            Self::Gcs => "GCS",
+        }
+    }
+}
+
+/// What one object store serves.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    Local,
+    S3(String),
+    Oss(String),
+    Azure(Container),
+    Gcs(String),
+    Hdfs(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Container {
+    pub name: String,
+    pub host: Option<String>,
+}
+
+impl Place {
+    pub fn cloud(&self) -> Option<Cloud> {
+        match self {
+            Self::S3(_) => Some(Cloud::S3),
+            Self::Oss(_) => Some(Cloud::Oss),
+            Self::Azure(_) => Some(Cloud::Azure),
+            Self::Gcs(_) => Some(Cloud::Gcs),
+            Self::Local | Self::Hdfs(_) => None,
+        }
+    }
+
+    /// Splits a location into its place and the path within that.
+    pub fn parse(location: &str) -> Result<(Self, Path)> {
+        if let Some(path) = local_path(location) {
+            return Ok((Self::Local, Path::parse(resolve(path)?.to_string_lossy()).map_err(invalid)?));
+        }
+        let (scheme, rest) = location.split_once("://").unwrap_or_default();
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let checked = |name: &str| match is_plain_name(name) {
+            true => Ok(name.to_owned()),
+            false => Err(Error::invalid("that is not a valid bucket name")),
+        };
+        let place = match (Cloud::of(scheme), authority.split_once('@')) {
+            (Some(Cloud::S3), _) => Self::S3(checked(authority)?),
+            (Some(Cloud::Oss), _) => Self::Oss(checked(authority)?),
+            (Some(Cloud::Gcs), _) => Self::Gcs(checked(authority)?),
+            // A OneLake workspace may have any name.
+            (Some(Cloud::Azure), Some((name, host))) if !name.trim_matches('.').is_empty() => {
+                Self::Azure(Container { name: name.to_owned(), host: Some(host.to_lowercase()) })
             }
-            (_, other) => {
-                let scheme = other.map_or(location, |(scheme, _)| scheme);
+            (Some(Cloud::Azure), _) => Self::Azure(Container { name: checked(authority)?, host: None }),
+            (None, _) if scheme == "hdfs" => Self::Hdfs(authority.to_owned()),
+            (None, _) => {
                 return Err(Error::unsupported(format!("{scheme}:// storage is not supported"))
-                    .hint("Lakemoor reads local paths and s3://."));
+                    .hint("Lakemoor reads local paths, s3://, oss://, abfss://, az://, wasbs://, gs:// and hdfs://."));
             }
         };
-        Ok(Self { bucket, path: path.map_err(|error| Error::invalid(error.to_string()))? })
+        Ok((place, Path::parse(path).map_err(invalid)?))
     }
+}
+
+/// Whether it can stand in a URL as a host or as one step of a path.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    !name.trim_matches('.').is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 /// An absolute path without `..`, which object stores do not accept.
@@ -61,14 +131,14 @@ mod tests {
     #[test]
     fn every_spelling_of_a_local_path_is_literal() {
         for location in ["/t/a%20b+c d", "file:/t/a%20b+c d", "file:///t//a%20b+c d"] {
-            let parsed = Location::parse(location).unwrap();
-            assert_eq!((parsed.bucket, parsed.path.as_ref()), (None, "t/a%20b+c d"));
+            let (place, path) = Place::parse(location).unwrap();
+            assert_eq!((place, path.as_ref()), (Place::Local, "t/a%20b+c d"));
         }
     }
 
     #[test]
     fn other_schemes_are_refused_by_name() {
-        let error = Location::parse("hdfs://namenode/t").err().unwrap();
-        assert_eq!(error.message, "hdfs:// storage is not supported");
+        let error = Place::parse("ftp://host/t").err().unwrap();
+        assert_eq!(error.message, "ftp:// storage is not supported");
     }
 }

@@ -1,108 +1,122 @@
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+//! S3, and Alibaba Cloud OSS through its S3 interface.
 
-use lakemoor_core::{Error, Result, SecretString};
-use object_store::aws::{AmazonS3Builder, AwsCredentialProvider};
-use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use std::sync::Arc;
 
-/// How to reach S3. What is left out comes from the AWS default chain.
+use async_trait::async_trait;
+use aws_credential_types::Credentials;
+use lakemoor_core::{Error, ErrorKind, Result, environment};
+use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
+use object_store::{CredentialProvider, ObjectStore};
+
+use crate::errors::{carried, invalid};
+use crate::transport::{Transport, retries};
+use crate::{AwsCredentials, AwsSettings, Source};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct S3Settings {
-    pub region: Option<String>,
     pub endpoint: Option<String>,
     pub path_style: Option<bool>,
-    pub access_key: Option<SecretString>,
-    pub secret_key: Option<SecretString>,
-    pub session_token: Option<SecretString>,
-    pub profile: Option<String>,
-    pub role_arn: Option<String>,
-    pub external_id: Option<SecretString>,
+    pub aws: AwsSettings,
 }
 
 impl S3Settings {
-    /// The keys count only when both halves are there.
-    pub fn key_pair(&self) -> Option<(&SecretString, &SecretString)> {
-        self.access_key.as_ref().zip(self.secret_key.as_ref())
-    }
-
-    pub fn has_half_a_key_pair(&self) -> bool {
-        self.access_key.is_some() != self.secret_key.is_some()
-    }
-
-    /// Fills what is missing from `other`. Keys are taken together or not at all.
+    /// Fills what is missing from `other`.
     #[must_use]
     pub fn or(&self, other: &Self) -> Self {
-        let keys = if self.key_pair().is_some() { self } else { other };
-        let role = if self.key_pair().is_some() || self.role_arn.is_some() { self } else { other };
         Self {
-            region: self.region.as_ref().or(other.region.as_ref()).cloned(),
-            endpoint: self.endpoint.as_ref().or(other.endpoint.as_ref()).cloned(),
+            endpoint: self.endpoint.clone().or(other.endpoint.clone()),
             path_style: self.path_style.or(other.path_style),
-            role_arn: role.role_arn.clone(),
-            external_id: role.external_id.clone(),
-            ..keys.clone()
+            aws: self.aws.or(&other.aws),
         }
     }
 
-    pub(crate) fn scrub(&self, text: String) -> String {
-        [&self.access_key, &self.secret_key, &self.session_token, &self.external_id]
-            .into_iter()
-            .flatten()
-            .fold(text, |text, secret| secret.scrub(&text))
+    /// The S3 settings that these OSS settings stand for. AWS's variables and keys play no part in them.
+    pub(crate) fn for_oss(&self) -> Result<Self> {
+        let variable = |name: &str| environment(&[&format!("OSS_{name}"), &format!("ALIBABA_CLOUD_{name}")]);
+        let aws = self.aws.or(&AwsSettings {
+            access_key: variable("ACCESS_KEY_ID").map(Into::into),
+            secret_key: variable("ACCESS_KEY_SECRET").map(Into::into),
+            session_token: variable("SESSION_TOKEN").or_else(|| variable("SECURITY_TOKEN")).map(Into::into),
+            source: Source::named("the environment"),
+            ..AwsSettings::default()
+        });
+        let endpoint = self.endpoint.clone().or_else(|| variable("ENDPOINT"));
+        let endpoint = endpoint.ok_or_else(|| Error::invalid("OSS needs an endpoint").hint("Set OSS_ENDPOINT."))?;
+        if aws.key_pair().is_none() {
+            return Err(Error::new(ErrorKind::Unauthenticated, "no OSS credentials")
+                .hint("Set OSS_ACCESS_KEY and OSS_SECRET_KEY, or create an oss secret."));
+        }
+        let mut url = parse_endpoint(&if endpoint.contains("://") { endpoint } else { format!("https://{endpoint}") })?;
+        let host = url.domain().unwrap_or_default().trim_start_matches("s3.").to_owned();
+        let region = host.strip_suffix(".aliyuncs.com").and_then(|name| name.strip_prefix("oss-"));
+        if region.is_some() {
+            url.set_host(Some(&format!("s3.{host}"))).map_err(invalid)?;
+        }
+        let region = region.map_or(AwsSettings::DEFAULT_REGION, |region| region.trim_end_matches("-internal"));
+        Ok(Self {
+            path_style: self.path_style.or(Some(url.domain().is_none_or(|host| host == "localhost"))),
+            endpoint: Some(url.as_str().trim_end_matches('/').to_owned()),
+            aws: AwsSettings { region: Some(region.to_owned()), ..aws },
+        })
     }
 
-    pub(crate) fn effective_region(&self) -> String {
-        self.region.clone().or_else(|| variable(["AWS_REGION", "AWS_DEFAULT_REGION"])).unwrap_or("us-east-1".into())
-    }
-
+    /// Without `credentials`, the transport signs.
     pub(crate) fn open(
         &self,
         bucket: &str,
-        credentials: AwsCredentialProvider,
-        connections: Connections,
+        credentials: Option<AwsCredentialProvider>,
+        transport: Transport,
     ) -> Result<Arc<dyn ObjectStore>> {
-        let endpoint = self.endpoint.clone().or_else(|| variable(["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]));
+        let endpoint = self.endpoint.clone().or_else(|| environment(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]));
         // AWS's wildcard certificate does not cover a bucket name with a dot.
         let path_style = self.path_style.unwrap_or(endpoint.is_some() || bucket.contains('.'));
-        let retry = RetryConfig { backoff: BackoffConfig::default(), max_retries: 5, retry_timeout: RETRY_WINDOW };
-        let mut builder = AmazonS3Builder::new()
+        let region = self.aws.region_or_default();
+        if !is_region(&region) {
+            return Err(Error::invalid("the S3 region must be a name such as eu-west-1"));
+        }
+        let builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
-            .with_region(self.effective_region())
+            .with_region(region)
             .with_virtual_hosted_style_request(!path_style)
-            .with_credentials(credentials)
-            .with_http_connector(connections)
-            .with_retry(retry);
+            .with_http_connector(transport)
+            .with_retry(retries());
+        let mut builder = match credentials {
+            Some(credentials) => builder.with_credentials(credentials),
+            None => builder.with_skip_signature(true),
+        };
         if let Some(endpoint) = endpoint {
-            lakemoor_core::options::parse_url(&endpoint)
-                .map_err(|expected| Error::invalid(format!("the S3 endpoint must be {expected}")))?;
+            parse_endpoint(&endpoint)?;
             let hosted = || endpoint.replacen("://", &format!("://{bucket}."), 1);
             builder = builder.with_endpoint(if path_style { endpoint.clone() } else { hosted() });
         }
-        Ok(Arc::new(builder.build().map_err(|error| Error::invalid(error.to_string()))?))
+        Ok(Arc::new(builder.build().map_err(invalid)?))
     }
 }
 
-fn variable(names: [&str; 2]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+/// A region becomes part of a host's name.
+pub fn is_region(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
-/// Together these turn a store that hangs into an error within a minute.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
-const RETRY_WINDOW: Duration = Duration::from_secs(10);
+fn parse_endpoint(endpoint: &str) -> Result<url::Url> {
+    lakemoor_core::options::parse_url(endpoint)
+        .map_err(|expected| Error::invalid(format!("the storage endpoint must be {expected}")))
+}
 
-/// One connection pool for all the stores of a catalog, so that a store per table costs nothing.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Connections(Arc<OnceLock<HttpClient>>);
+pub(crate) fn store_keys(keys: &Credentials) -> AwsCredential {
+    AwsCredential {
+        key_id: keys.access_key_id().into(),
+        secret_key: keys.secret_access_key().into(),
+        token: keys.session_token().map(Into::into),
+    }
+}
 
-impl HttpConnector for Connections {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        if let Some(client) = self.0.get() {
-            return Ok(client.clone());
-        }
-        let options = ClientOptions::new().with_allow_http(true).with_timeout(REQUEST_TIMEOUT);
-        let client = ReqwestConnector::default().connect(&options)?;
-        Ok(self.0.get_or_init(|| client).clone())
+#[async_trait]
+impl CredentialProvider for AwsCredentials {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        Ok(Arc::new(store_keys(&self.lease().await.map_err(carried)?.value)))
     }
 }
 
@@ -111,11 +125,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn halves_of_key_pairs_are_never_mixed() {
-        let half = S3Settings { access_key: Some("a".into()), region: Some("eu".into()), ..Default::default() };
-        let whole = S3Settings { access_key: Some("b".into()), secret_key: Some("c".into()), ..Default::default() };
-        assert_eq!(half.or(&whole), S3Settings { region: Some("eu".into()), ..whole });
-        let other_half = S3Settings { secret_key: Some("d".into()), ..Default::default() };
-        assert!(half.or(&other_half).key_pair().is_none());
+    fn an_oss_endpoint_becomes_its_s3_form() {
+        let aws = AwsSettings { access_key: Some("a".into()), secret_key: Some("b".into()), ..Default::default() };
+        let endpoint = Some("oss-cn-hangzhou-internal.aliyuncs.com".into());
+        let s3 = S3Settings { endpoint, path_style: None, aws }.for_oss().unwrap();
+        assert_eq!(s3.endpoint.as_deref(), Some("https://s3.oss-cn-hangzhou-internal.aliyuncs.com"));
+        assert_eq!((s3.path_style, s3.aws.region.as_deref()), (Some(false), Some("cn-hangzhou")));
     }
 }

@@ -1,25 +1,22 @@
-//! One configured REST server: its routes, its settings and its paging.
+//! One configured REST server: its routes and its settings.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use lakemoor_core::{Error, ErrorKind, Namespace, Result, SecretString, TableName};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, RequestBuilder};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::RestSettings;
-use super::auth::Authenticator;
-use super::http::{self, Reply};
 use super::properties::Properties;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+use crate::http::{Pages, Service, encode, segment};
 
 #[derive(Debug)]
 pub struct Api {
-    auth: Authenticator,
-    /// Up to and including the prefix.
-    root: String,
+    pub service: Arc<Service>,
+    /// Without `/v1`.
+    pub url: String,
+    /// It may be empty or hold slashes, and arrives already encoded.
+    prefix: String,
     /// As it goes into a URL.
     separator: String,
     pub properties: Properties,
@@ -28,54 +25,45 @@ pub struct Api {
 }
 
 impl Api {
-    pub async fn connect(settings: &RestSettings) -> Result<Self> {
+    /// Takes the first of the settings' URLs that knows the protocol.
+    pub async fn connect(settings: &RestSettings, service_at: impl Fn(&str) -> Result<Arc<Service>>) -> Result<Self> {
+        let mut first_refusal = None;
+        for url in &settings.urls {
+            match Self::configure(settings, url, service_at(url)?).await {
+                Err(error) if error.kind == ErrorKind::Invalid => first_refusal.get_or_insert(error),
+                // The secret's scope need not reach to an address that the user did not give.
+                Err(error) if error.kind == ErrorKind::Denied && first_refusal.is_some() => break,
+                outcome => return outcome,
+            };
+        }
+        Err(first_refusal.unwrap_or_else(|| Error::internal("the catalog has no address")))
+    }
+
+    async fn configure(settings: &RestSettings, url: &str, service: Arc<Service>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Config {
             defaults: Option<Properties>,
             overrides: Option<Properties>,
             endpoints: Option<Vec<String>>,
         }
-        let authenticator = |url: &str| {
-            let token_url =
-                if let super::RestAuth::OAuth2(oauth) = &settings.auth { oauth.token_url.as_deref() } else { None };
-            let plain = [Some(&*settings.url), Some(url), token_url]
-                .into_iter()
-                .flatten()
-                .all(|url| url.starts_with("http://"));
-            Ok::<_, Error>(Authenticator::new(
-                settings.auth.clone(),
-                http::client(&settings.tls, plain)?,
-                &settings.url,
-            ))
-        };
-        check_scope(settings, &format!("{}/v1", settings.url))?;
-        let mut auth = authenticator(&settings.url)?;
         let query = settings.warehouse.as_ref().map(|name| format!("?warehouse={}", encode(name))).unwrap_or_default();
-        let reply = auth.send(|client| client.get(format!("{}/v1/config{query}", settings.url)), true).await?;
-        if reply.status == 404 {
-            return Err(Error { hint: None, ..reply.error() }.hint("Check the catalog's URL and WAREHOUSE."));
+        let reply = service.get(&format!("{url}/v1/config{query}")).await?;
+        if matches!(reply.status.as_u16(), 400 | 404) {
+            return Err(Error::invalid(reply.error().message).hint(settings.profile.address_hint()));
         }
         let config: Config = reply.json()?;
-        let ours = [("uri", Some(&settings.url)), ("prefix", settings.prefix.as_ref())];
-        let ours = ours.into_iter().filter_map(|(key, value)| Some((key, value?.as_str()))).collect();
+        let ours = [("uri", Some(url)), ("prefix", settings.prefix.as_deref())];
+        let ours = ours.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         let properties = config.defaults.unwrap_or_default().under(&ours).under(&config.overrides.unwrap_or_default());
 
-        let url = properties.get("uri").unwrap_or(&settings.url).trim_end_matches('/');
-        lakemoor_core::options::parse_url(url)
+        let url = properties.get("uri").unwrap_or(url).trim_end_matches('/').to_owned();
+        lakemoor_core::options::parse_url(&url)
             .map_err(|expected| Error::corrupt(format!("the catalog's uri override must be {expected}")))?;
-        match (settings.url.starts_with("https://"), url.starts_with("https://")) {
-            (true, false) => {
-                return Err(Error::invalid(format!("the catalog sends its clients on to {url}, without TLS")));
-            }
-            (false, true) => auth = authenticator(url)?,
-            _ => {}
-        }
-        // The prefix may hold slashes, and arrives already encoded.
-        let root = format!("{url}/v1/{}", properties.get("prefix").unwrap_or_default().trim_matches('/'));
-        check_scope(settings, &root)?;
+        let prefix = properties.get("prefix").unwrap_or_default().trim_matches('/');
         Ok(Self {
-            auth,
-            root: root.trim_end_matches('/').to_owned(),
+            service,
+            url,
+            prefix: if prefix.is_empty() { String::new() } else { format!("/{prefix}") },
             separator: properties.get("namespace-separator").unwrap_or("%1F").to_owned(),
             endpoints: config.endpoints.unwrap_or_default(),
             wants_vended_credentials: settings.vended_credentials,
@@ -83,8 +71,21 @@ impl Api {
         })
     }
 
-    pub fn offers(&self, endpoint: &str) -> bool {
-        self.endpoints.iter().any(|offered| offered == endpoint)
+    /// Whether the server lists an endpoint with this method whose path ends so.
+    pub fn offers(&self, method: &str, ending: &str) -> bool {
+        self.endpoints.iter().any(|offered| offered.starts_with(method) && offered.ends_with(ending))
+    }
+
+    pub fn lists_its_endpoints(&self) -> bool {
+        !self.endpoints.is_empty()
+    }
+
+    /// An address that the server gave, which may be relative to `base`.
+    pub fn resolve(&self, base: Option<&str>, address: &str) -> String {
+        match address.contains("://") {
+            true => address.to_owned(),
+            false => lakemoor_storage::join(base.unwrap_or(&self.url), address.trim_start_matches('/')),
+        }
     }
 
     pub fn encode_namespace(&self, namespace: &Namespace) -> Result<String> {
@@ -92,7 +93,7 @@ impl Api {
     }
 
     pub fn namespaces_url(&self) -> String {
-        format!("{}/namespaces", self.root)
+        format!("{}/v1{}/namespaces", self.url, self.prefix)
     }
 
     pub fn namespace_url(&self, namespace: &Namespace) -> Result<String> {
@@ -107,25 +108,10 @@ impl Api {
         Ok(format!("{}/{}", self.tables_url(&name.namespace)?, segment(&name.name)?))
     }
 
-    pub async fn read(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Reply> {
-        self.auth.send(request, true).await
-    }
-
-    pub async fn write(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Reply> {
-        self.auth.send(request, false).await
-    }
-
-    /// With a table's own token in place of the catalog's, if it has one.
-    pub async fn send_for_table(
-        &self,
-        token: Option<&SecretString>,
-        request: impl Fn(&Client) -> RequestBuilder,
-        repeatable: bool,
-    ) -> Result<Reply> {
-        match token {
-            Some(token) => self.auth.send_as(token, request, repeatable).await,
-            None => self.auth.send(request, repeatable).await,
-        }
+    /// Where Polaris keeps the tables that are not Iceberg's.
+    pub fn generic_tables_url(&self, namespace: &Namespace) -> Result<String> {
+        let namespace = self.encode_namespace(namespace)?;
+        Ok(format!("{}/polaris/v1{}/namespaces/{namespace}/generic-tables", self.url, self.prefix))
     }
 
     /// Follows every page. `url` ends in `?` or `&`. `None` if the namespace does not exist.
@@ -137,46 +123,26 @@ impl Api {
             #[serde(rename = "next-page-token")]
             next: Option<String>,
         }
-        let (mut items, mut seen, mut token) = (Vec::new(), HashSet::new(), String::new());
+        let (mut items, mut pages) = (Vec::new(), Pages::default());
         loop {
-            let reply = self.read(|client| client.get(format!("{url}pageToken={}", encode(&token)))).await?;
-            if reply.is_absent() && token.is_empty() && url != format!("{}?", self.namespaces_url()) {
+            let reply = self.service.get(&format!("{url}pageToken={}", encode(&pages.token))).await?;
+            if reply.is_absent() && pages.token.is_empty() && url != format!("{}?", self.namespaces_url()) {
                 return Ok(None);
             }
             let page: Page<T> = reply.json()?;
             items.extend(page.identifiers.unwrap_or_default());
-            token = page.next.unwrap_or_default();
-            if token.is_empty() {
+            if !pages.follow(page.next.as_deref())? {
                 return Ok(Some(items));
-            } else if !seen.insert(token.clone()) {
-                return Err(Error::corrupt("the catalog repeats a page token, so its listing would never end"));
             }
         }
     }
-}
 
-fn check_scope(settings: &RestSettings, url: &str) -> Result<()> {
-    let Some((secret, scope)) = &settings.auth_scope else { return Ok(()) };
-    // Parsing resolves dots in the path and default ports.
-    let folder = |url: &str| url::Url::parse(url).map(|url| format!("{}/", url.as_str().trim_end_matches('/')));
-    match (folder(url), folder(scope)) {
-        (Ok(url), Ok(scope)) if url.starts_with(&scope) => Ok(()),
-        _ => Err(Error::new(
-            ErrorKind::Denied,
-            format!("{url} is outside the scope of secret {secret}, which is {scope}"),
-        )
-        .hint("Use another secret.")),
+    pub async fn list_names(&self, url: String) -> Result<Option<Vec<String>>> {
+        #[derive(Deserialize)]
+        struct Identifier {
+            name: String,
+        }
+        let listed: Option<Vec<Identifier>> = self.list(&format!("{url}?")).await?;
+        Ok(listed.map(|identifiers| identifiers.into_iter().map(|identifier| identifier.name).collect()))
     }
-}
-
-fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-fn segment(name: &str) -> Result<String> {
-    // URLs treat these as steps in the path, however they are encoded.
-    if matches!(name, "" | "." | "..") || name.contains('\u{1f}') {
-        return Err(Error::invalid(format!("{name:?} cannot be a name in a REST catalog")));
-    }
-    Ok(encode(name))
 }

@@ -2,9 +2,11 @@
 
 mod access;
 mod api;
-mod auth;
-mod http;
+mod generic;
+mod planning;
+mod profile;
 mod properties;
+mod signer;
 
 use std::sync::Arc;
 
@@ -18,29 +20,32 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use self::access::{Access, TableVendor, asking_for_credentials};
+use self::access::{Access, TableApi, asking_for_access};
 use self::api::Api;
-pub use self::auth::{OAuth2, RestAuth};
-use self::http::Reply;
-pub use self::http::TlsFiles;
-use crate::{Catalog, Change, CommitOutcome, IcebergMetadata, NewTable, Purpose, TableEntry, unique_folder};
+pub use self::planning::{ContentFile, Plan, PlanRequest, PlannedTask, ScanPlanner};
+pub use self::profile::Profile;
+pub(crate) use self::profile::drop_would_delete_data;
+use crate::http::{ClientSettings, Reply, Service};
+use crate::{
+    Catalog, Change, CommitOutcome, Detail, IcebergMetadata, ListedTable, NewTable, Purpose, TableEntry, TableFormat,
+    unique_folder,
+};
 
 const REMEMBERED_TABLES: u64 = 4096;
 
 #[derive(Clone, Debug)]
 pub struct RestSettings {
-    /// Without a slash at its end.
-    pub url: String,
+    pub profile: Profile,
+    /// Where the service may have the protocol, likeliest first. Without a slash at the end.
+    pub urls: Vec<String>,
     pub warehouse: Option<String>,
     pub prefix: Option<String>,
-    pub auth: RestAuth,
-    /// The secret's name, and the origin and path that it may be sent to. `None` means any.
-    pub auth_scope: Option<(String, String)>,
     pub vended_credentials: bool,
-    pub tls: TlsFiles,
+    pub client: ClientSettings,
 }
 
 pub struct RestCatalog {
+    profile: Profile,
     api: Arc<Api>,
     storage: Storage,
     /// The last reply for each table. It is used only after the server has confirmed it.
@@ -56,11 +61,33 @@ struct Loaded {
 
 impl RestCatalog {
     pub async fn connect(settings: &RestSettings, storage: Storage) -> Result<Self> {
-        Ok(Self {
-            api: Arc::new(Api::connect(settings).await?),
+        Ok(Self::new(settings, Api::connect(settings, |url| Service::new(&settings.client, url)).await?, storage))
+    }
+
+    /// With the connections and the token of a service that has other APIs too.
+    pub(crate) async fn connect_within(
+        service: &Arc<Service>,
+        settings: &RestSettings,
+        storage: Storage,
+    ) -> Result<Self> {
+        Ok(Self::new(settings, Api::connect(settings, |_| Ok(service.clone())).await?, storage))
+    }
+
+    fn new(settings: &RestSettings, api: Api, storage: Storage) -> Self {
+        Self {
+            profile: settings.profile,
+            api: Arc::new(api),
             storage,
             loaded: moka::sync::Cache::new(REMEMBERED_TABLES),
-        })
+        }
+    }
+
+    fn client(&self) -> &reqwest::Client {
+        self.api.service.client()
+    }
+
+    async fn write(&self, request: reqwest::RequestBuilder) -> Result<Reply> {
+        self.api.service.send(request, false).await?.conclusive()
     }
 
     /// Reads a reply that holds a table, and remembers it.
@@ -72,23 +99,15 @@ impl RestCatalog {
             metadata: Box<RawValue>,
         }
         let (table, access): (Table, Access) = (reply.json()?, reply.json()?);
-        if purpose == Purpose::Data
-            && access
-                .properties(&self.api)
-                .get("scan-planning-mode")
-                .is_some_and(|mode| mode.eq_ignore_ascii_case("server"))
-        {
-            return Err(Error::unsupported("the catalog demands server-side scan planning, which is not supported"));
-        }
         let metadata = Arc::new(IcebergMetadata::parse(table.metadata.get().as_bytes(), table.location)?);
-        let vendor = TableVendor { api: self.api.clone(), table_url: self.api.table_url(name)?, token: access.token() };
-        let entry = TableEntry {
-            metadata,
-            storage: self.storage.with_grants(access.grants(&self.api), Arc::new(vendor)),
-            staged,
-        };
+        let routes = TableApi::new(self.api.clone(), self.api.table_url(name)?, &access);
+        let (storage, token) = (routes.storage(&self.storage, &access, None), routes.token.clone());
+        let is_planned =
+            routes.properties.get("scan-planning-mode").is_some_and(|mode| mode.eq_ignore_ascii_case("server"));
+        let planner = (is_planned && !staged).then(|| Arc::new(ScanPlanner(routes)));
+        let entry = TableEntry { metadata, storage, staged, planner };
         let etag = reply.headers.get(ETAG).filter(|_| !staged).cloned();
-        self.loaded.insert((name.clone(), purpose), Loaded { entry: entry.clone(), etag, token: access.token() });
+        self.loaded.insert((name.clone(), purpose), Loaded { entry: entry.clone(), etag, token });
         Ok(entry)
     }
 
@@ -99,7 +118,7 @@ impl RestCatalog {
             properties: Option<properties::Properties>,
         }
         let url = self.api.namespace_url(&name.namespace)?;
-        let described: Described = self.api.read(|client| client.get(&url)).await?.json()?;
+        let described: Described = self.api.service.get(&url).await?.json()?;
         if let Some(parent) = described.properties.unwrap_or_default().get("location") {
             return Ok(Some(unique_folder(parent, &name.name)));
         }
@@ -114,7 +133,7 @@ impl RestCatalog {
     }
 
     async fn send_create(&self, name: &TableName, mut table: NewTable, staged: bool) -> Result<Reply> {
-        if table.location.is_none() {
+        if table.location.is_none() && !self.profile.is_managed() {
             table.location = self.new_location(name, &table).await?;
         }
         self.post_table(name, table, staged).await
@@ -136,20 +155,33 @@ impl RestCatalog {
         }
         let url = self.api.tables_url(&name.namespace)?;
         let ask = staged && self.api.wants_vended_credentials;
-        conclusive(self.api.write(|client| asking_for_credentials(client.post(&url).json(&body), ask)).await?)
+        match self.write(asking_for_access(self.client().post(&url).json(&body), ask)).await {
+            Err(error) if ask && self.cannot_vend(&error) => self.write(self.client().post(&url).json(&body)).await,
+            outcome => outcome,
+        }
     }
 
-    async fn delete(&self, url: String) -> Result<()> {
-        conclusive(self.api.write(|client| client.delete(&url)).await?).map(drop)
+    /// Polaris rejects a request for credentials where its storage has none to give.
+    fn cannot_vend(&self, error: &Error) -> bool {
+        self.profile == Profile::Polaris && error.kind == ErrorKind::Invalid
     }
-}
 
-/// Fails unless the write succeeded, and tells "refused" from "not known".
-fn conclusive(reply: Reply) -> Result<Reply> {
-    if reply.is_inconclusive() {
-        Err(Error { kind: ErrorKind::UnknownOutcome, ..reply.error() })
-    } else {
-        reply.success()
+    async fn fetch(&self, name: &TableName, purpose: Purpose, ask: bool) -> Result<Option<TableEntry>> {
+        // A 304 brings no new credentials or token. Credentials renew themselves; a table's token does not.
+        let known = self.loaded.get(&(name.clone(), purpose)).filter(|known| known.token.is_none());
+        let request = asking_for_access(self.client().get(self.api.table_url(name)?), ask);
+        let request = known
+            .iter()
+            .flat_map(|known| &known.etag)
+            .fold(request, |request, etag| request.header(IF_NONE_MATCH, etag));
+        let reply = self.api.service.send(request, true).await?;
+        match known {
+            Some(known) if reply.status == 304 => Ok(Some(known.entry)),
+            _ if reply.is_absent() => {
+                generic::format(&self.api, name).await?.map_or(Ok(None), |format| Err(format.refusal()))
+            }
+            _ => self.accept(name, purpose, &reply, false).map(Some),
+        }
     }
 }
 
@@ -174,6 +206,7 @@ fn creation_updates(table: &TableMetadata) -> Vec<TableUpdate> {
 impl Catalog for RestCatalog {
     async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
         let (filter, above) = match parent {
+            Some(_) if self.profile.is_managed() => return Ok(Vec::new()),
             Some(parent) => (format!("parent={}&", self.api.encode_namespace(parent)?), &parent.0[..]),
             None => (String::new(), &[][..]),
         };
@@ -187,53 +220,62 @@ impl Catalog for RestCatalog {
         Ok(children.into_iter().collect())
     }
 
-    async fn tables(&self, namespace: &Namespace) -> Result<Option<Vec<String>>> {
-        #[derive(Deserialize)]
-        struct Identifier {
-            name: String,
-        }
-        let listed: Option<Vec<Identifier>> = self.api.list(&format!("{}?", self.api.tables_url(namespace)?)).await?;
-        Ok(listed.map(|identifiers| identifiers.into_iter().map(|identifier| identifier.name).collect()))
+    async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>> {
+        let own = self.api.list_names(self.api.tables_url(namespace)?);
+        let (own, generic) = futures::try_join!(own, generic::list(&self.api, namespace, detail))?;
+        Ok(own.map(|names| {
+            names.into_iter().map(|name| ListedTable::new(name, Some(TableFormat::Iceberg))).chain(generic).collect()
+        }))
     }
 
     async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
-        let url = self.api.table_url(name)?;
-        // A 304 brings no new credentials or token. Credentials renew themselves; a table's token does not.
-        let known =
-            self.loaded.get(&(name.clone(), purpose)).filter(|known| known.etag.is_some() && known.token.is_none());
         let ask = purpose == Purpose::Data && self.api.wants_vended_credentials;
-        let request = |client: &reqwest::Client| {
-            let request = asking_for_credentials(client.get(&url), ask);
-            known
-                .iter()
-                .flat_map(|known| &known.etag)
-                .fold(request, |request, etag| request.header(IF_NONE_MATCH, etag))
-        };
-        let reply = self.api.read(request).await?;
-        match known {
-            Some(known) if reply.status == 304 => Ok(Some(known.entry)),
-            _ if reply.is_absent() => Ok(None),
-            _ => self.accept(name, purpose, &reply, false).map(Some),
+        match self.fetch(name, purpose, ask).await {
+            Err(error) if ask && self.cannot_vend(&error) => self.fetch(name, purpose, false).await,
+            outcome => outcome,
         }
+    }
+
+    async fn check_writable(&self) -> Result<()> {
+        if self.api.lists_its_endpoints() && self.profile.is_managed() && !self.api.offers("POST", "/tables/{table}") {
+            return Err(Error::new(ErrorKind::Denied, "the service's Iceberg endpoint is read-only")
+                .hint("Change the table with the service's own engine."));
+        }
+        Ok(())
     }
 
     async fn create_namespace(&self, namespace: &Namespace, location: Option<&str>) -> Result<()> {
         self.api.encode_namespace(namespace)?;
+        if self.profile.is_managed() {
+            crate::hive::existing_database(namespace)?;
+        }
         let properties = location.map_or(json!({}), |location| json!({ "location": location }));
         let body = json!({ "namespace": namespace.0, "properties": properties });
-        conclusive(self.api.write(|client| client.post(self.api.namespaces_url()).json(&body)).await?).map(drop)
+        self.write(self.client().post(self.api.namespaces_url()).json(&body)).await.map(drop)
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
-        self.delete(self.api.namespace_url(namespace)?).await
+        self.write(self.client().delete(self.api.namespace_url(namespace)?)).await.map(drop)
     }
 
     async fn create(&self, name: &TableName, table: NewTable) -> Result<()> {
         self.send_create(name, table, false).await.map(drop)
     }
 
-    async fn stage(&self, name: &TableName, table: NewTable) -> Result<TableEntry> {
-        self.accept(name, Purpose::Data, &self.send_create(name, table, true).await?, true)
+    async fn stage(&self, name: &TableName, table: NewTable) -> Result<Option<TableEntry>> {
+        if !self.profile.can_stage() {
+            return Ok(None);
+        }
+        match self.send_create(name, table, true).await {
+            // As Glue's endpoint does.
+            Err(error)
+                if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported)
+                    && error.message.to_lowercase().contains("stage-create") =>
+            {
+                Ok(None)
+            }
+            reply => self.accept(name, Purpose::Data, &reply?, true).map(Some),
+        }
     }
 
     async fn commit(&self, name: &TableName, base: &TableEntry, mut change: Change) -> Result<CommitOutcome> {
@@ -245,20 +287,15 @@ impl Catalog for RestCatalog {
         let body = json!({ "identifier": identifier, "requirements": change.requirements, "updates": change.updates });
         let url = self.api.table_url(name)?;
         let token = self.loaded.get(&(name.clone(), Purpose::Data)).and_then(|loaded| loaded.token);
-        match self
-            .api
-            .send_for_table(token.as_ref(), |client| client.post(&url).json(&body), false)
-            .await
-            .and_then(conclusive)
-        {
-            Ok(_) => Ok(CommitOutcome::Committed),
-            Err(error) if error.kind == ErrorKind::AlreadyExists => Ok(CommitOutcome::Conflict),
-            Err(error) if error.kind == ErrorKind::UnknownOutcome => Ok(CommitOutcome::Unknown(error)),
-            Err(error) => Err(error),
-        }
+        let reply = self.api.service.send_as(token.as_ref(), self.client().post(&url).json(&body), false).await;
+        CommitOutcome::of(reply.and_then(Reply::conclusive))
     }
 
-    async fn drop_table(&self, name: &TableName) -> Result<()> {
-        self.delete(format!("{}?purgeRequested=false", self.api.table_url(name)?)).await
+    async fn drop_table(&self, name: &TableName, purge: bool) -> Result<()> {
+        if !purge && !self.profile.can_keep_data() {
+            return Err(drop_would_delete_data());
+        }
+        let url = format!("{}?purgeRequested={purge}", self.api.table_url(name)?);
+        self.write(self.client().delete(url)).await.map(drop)
     }
 }

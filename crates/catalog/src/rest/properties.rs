@@ -2,9 +2,16 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use lakemoor_core::SecretString;
-use lakemoor_storage::{Grant, S3Settings};
+use lakemoor_storage::{AwsSettings, AzureSettings, GcsSettings, Grant, S3Settings, Source, StorageSettings};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+
+const EXPIRY_KEYS: [&str; 4] = [
+    "s3.session-token-expires-at-ms",
+    "client.security-token-expires-at-ms",
+    "adls.sas-token-expires-at-ms",
+    "gcs.oauth2.token-expires-at",
+];
 
 /// Settings from the server. Any value may be a credential.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +26,15 @@ impl Properties {
         self.0.get(key).map(SecretString::expose).filter(|value| !value.is_empty())
     }
 
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+    }
+
+    /// The values of the keys that start so, by the rest of the key.
+    fn below<'a>(&'a self, start: &'a str) -> impl Iterator<Item = (&'a str, &'a SecretString)> {
+        self.0.iter().filter_map(move |(key, value)| Some((key.strip_prefix(start)?, value)))
+    }
+
     /// Merges the two, and `other` wins.
     #[must_use]
     pub fn under(&self, other: &Self) -> Self {
@@ -28,18 +44,49 @@ impl Properties {
     /// The storage access that these settings give to `prefix`. Keys are left out unless `with_keys`.
     pub fn grant(&self, prefix: &str, with_keys: bool) -> Grant {
         let key = |name| self.secret(name).filter(|_| with_keys);
-        let s3 = S3Settings {
+        let address = |name| self.get(name).map(|endpoint| endpoint.trim_end_matches('/').to_owned());
+        let source = Source::named("vended by the catalog");
+        let keys = |[access_key, secret_key, session_token]: [&'static str; 3]| AwsSettings {
             region: self.get("client.region").or(self.get("s3.region")).map(Into::into),
-            endpoint: self.get("s3.endpoint").map(|endpoint| endpoint.trim_end_matches('/').into()),
-            path_style: self.get("s3.path-style-access").map(|flag| flag.eq_ignore_ascii_case("true")),
-            access_key: key("s3.access-key-id"),
-            secret_key: key("s3.secret-access-key"),
-            session_token: key("s3.session-token"),
-            ..S3Settings::default()
+            access_key: key(access_key),
+            secret_key: key(secret_key),
+            session_token: key(session_token),
+            source: source.clone(),
+            ..AwsSettings::default()
         };
-        let expiry_ms = self.get("s3.session-token-expires-at-ms").and_then(|ms| ms.parse().ok());
-        let expires_at = expiry_ms.and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
-        Grant { prefix: prefix.to_owned(), s3, expires_at }
+        // The key ends in the account's name, or in its host's.
+        let signatures = self.below("adls.sas-token.").filter(|_| with_keys);
+        let signatures =
+            signatures.filter_map(|(host, token)| Some((host.split('.').next()?.to_owned(), token.clone())));
+        let settings = StorageSettings {
+            s3: S3Settings {
+                endpoint: address("s3.endpoint"),
+                path_style: self.get("s3.path-style-access").map(|_| self.is_true("s3.path-style-access")),
+                aws: keys(["s3.access-key-id", "s3.secret-access-key", "s3.session-token"]),
+            },
+            oss: S3Settings {
+                endpoint: address("oss.endpoint"),
+                path_style: None,
+                aws: keys(["client.access-key-id", "client.access-key-secret", "client.security-token"]),
+            },
+            azure: AzureSettings {
+                sas_token: key("adls.sas-token"),
+                sas_by_account: signatures.collect(),
+                source: source.clone(),
+                ..AzureSettings::default()
+            },
+            gcs: GcsSettings {
+                endpoint: address("gcs.service.host"),
+                service_account: None,
+                token: key("gcs.oauth2.token"),
+                source: source.clone(),
+            },
+            ca_cert: None,
+        };
+        let expiries =
+            EXPIRY_KEYS.iter().flat_map(|start| self.below(start)).filter_map(|(_, ms)| ms.expose().parse().ok());
+        let expires_at = expiries.min().and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
+        Grant { prefix: prefix.to_owned(), settings, signer: None, expires_at }
     }
 }
 

@@ -1,6 +1,5 @@
 //! A session's own catalogs and secrets.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -47,7 +46,7 @@ impl Session {
 
     pub(super) fn create_secret(&self, name: String, or_replace: bool, options: Vec<TypedOption>) -> Result<()> {
         let secret = check_options(options, SecretKind::named, SecretKind::options)
-            .and_then(|(kind, options)| Secret::new(name.clone(), kind, &options));
+            .and_then(|(kind, options)| Secret::new(name.clone(), kind, &options, None));
         let secret = Arc::new(secret.map_err(|error| error.context(format!("secret \"{name}\"")))?);
         let Ok(old) = self.secret(&name) else {
             self.state.lock().secrets.push(secret);
@@ -119,11 +118,11 @@ impl Session {
         let definition =
             check_options(options, CatalogKind::named, CatalogKind::options).and_then(|(kind, options)| {
                 let secret = options.text("secret").map(|secret| self.secret(secret)).transpose()?;
-                CatalogDefinition::new(name.clone(), kind, location, options, secret, Path::new(""))
+                CatalogDefinition::new(name.clone(), kind, location, options, secret, None)
             });
         let definition = definition.map_err(|error| error.context(format!("cannot attach \"{name}\"")))?;
         let catalog = NamedCatalog::new(definition, Origin::Attached, self.engine.cache.clone());
-        catalog.child_namespaces(None, &self.notify).await?;
+        catalog.check(&self.notify).await?;
         self.check_name_is_free(&name)?;
         self.state.lock().attached.push(Arc::new(catalog));
         Ok(())
@@ -136,7 +135,7 @@ impl Session {
         for schema in schemas {
             catalog.find_namespace(&Namespace::parse(&schema.join(".")), &self.notify).await?;
         }
-        catalog.child_namespaces(None, &self.notify).await.map(drop)
+        catalog.check(&self.notify).await
     }
 
     pub(super) fn detach(&self, name: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast;
-use lakemoor_catalog::{NewTable, Purpose, TableEntry};
+use lakemoor_catalog::{Catalog, Detail, NewTable, Purpose, TableEntry};
 use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
 use lakemoor_registry::NamedCatalog;
 
@@ -48,6 +48,7 @@ impl Session {
     pub(super) async fn create_schema(&self, name: &[String], location: Option<String>) -> Result<()> {
         let (catalog, mut namespace) = self.locate_schema(name)?;
         let catalog = external(catalog)?;
+        namespace.0.iter_mut().for_each(|level| *level = catalog.spelling(level));
         let label = format!("schema {}.{namespace}", catalog.name());
         if namespace.0.iter().any(String::is_empty) || namespace.to_string().eq_ignore_ascii_case(INFORMATION_SCHEMA) {
             return Err(Error::invalid(format!("{label} cannot have that name")));
@@ -78,19 +79,24 @@ impl Session {
                 Error::invalid(format!("{label} is not empty: it holds the schema {child}")).hint("Drop that first.")
             );
         }
-        for table in catalog.tables(&namespace, &self.notify).await? {
-            if !cascade {
-                return Err(Error::invalid(format!("{label} is not empty: it holds the table {table}"))
-                    .hint("Drop its tables first, or add CASCADE."));
-            }
-            self.drop_exactly(&catalog, &namespace.table(table)).await?;
+        let tables = catalog.tables(&namespace, Detail::Formats, &self.notify).await?;
+        if let Some(table) = tables.first().filter(|_| !cascade) {
+            return Err(Error::invalid(format!("{label} is not empty: it holds the table {}", table.name))
+                .hint("Drop its tables first, or add CASCADE."));
+        } else if let Some((table, format)) =
+            tables.iter().find_map(|table| Some((&table.name, table.foreign_format()?)))
+        {
+            return Err(format.refusal().context(format!("cannot drop {label}, which holds {table}")));
+        }
+        for table in tables {
+            self.drop_exactly(&catalog, &namespace.table(table.name), false).await?;
         }
         let outcome = client.drop_namespace(&namespace).await;
         let is_gone = async { exists(catalog.find_namespace(&namespace, &self.notify).await).map(|exists| !exists) };
         settled(outcome, is_gone).await.map_err(|error| error.context(format!("cannot drop {label}")))
     }
 
-    pub(super) async fn drop_table(&self, name: &[String]) -> Result<()> {
+    pub(super) async fn drop_table(&self, name: &[String], purge: bool) -> Result<()> {
         match self.locate_table(name).await? {
             (Mounted::Scratch, name) => {
                 self.scratch_table(&name.name).map(|(exact, _)| drop(self.state.lock().scratch.remove(&exact)))
@@ -98,13 +104,19 @@ impl Session {
             (catalog, name) => {
                 let catalog = external(catalog)?;
                 // By listing, not loading, so that a table with damaged metadata can be dropped.
-                self.drop_exactly(&catalog, &catalog.find_table(&name, &self.notify).await?).await
+                let (name, listed) = catalog.find_table(&name, Detail::Formats, &self.notify).await?;
+                match listed.foreign_format() {
+                    Some(format) => {
+                        Err(format.refusal().context(format!("cannot drop table {}.{name}", catalog.name())))
+                    }
+                    None => self.drop_exactly(&catalog, &name, purge).await,
+                }
             }
         }
     }
 
-    async fn drop_exactly(&self, catalog: &NamedCatalog, name: &TableName) -> Result<()> {
-        let outcome = catalog.writer(&name.namespace, &self.notify).await?.drop_table(name).await;
+    async fn drop_exactly(&self, catalog: &NamedCatalog, name: &TableName, purge: bool) -> Result<()> {
+        let outcome = catalog.writer(&name.namespace, &self.notify).await?.drop_table(name, purge).await;
         let is_gone = async { Ok(catalog.load_exactly(name, Purpose::Describe, &self.notify).await?.is_none()) };
         settled(outcome, is_gone)
             .await
@@ -127,7 +139,8 @@ impl Planning {
             [name] => session.current().map(|(catalog, namespace)| (catalog, namespace.table(name)))?,
             parts => session.locate_table(parts).await?,
         };
-        let name = session.find_namespace(&catalog, &name.namespace).await?.table(name.name);
+        let spelled = if let Mounted::External(catalog) = &catalog { catalog.spelling(&name.name) } else { name.name };
+        let name = session.find_namespace(&catalog, &name.namespace).await?.table(spelled);
         let (label, is_scratch) = (format!("table {}.{name}", catalog.name()), matches!(catalog, Mounted::Scratch));
         let is_taken = session
             .table_names(&catalog, &name.namespace)
@@ -182,19 +195,37 @@ impl Planning {
     ) -> Result<Option<u64>> {
         let notify = &self.session.notify;
         let client = catalog.writer(&name.namespace, notify).await?;
+        let create = async |table| {
+            let is_there = async { Ok(catalog.load_exactly(name, Purpose::Describe, notify).await?.is_some()) };
+            settled(client.create(name, table).await, is_there).await
+        };
         let Some(plan) = plan else {
             self.record.begin_commit()?;
-            let is_there = async { Ok(catalog.load_exactly(name, Purpose::Describe, notify).await?.is_some()) };
-            return settled(client.create(name, table).await, is_there).await.map(|()| None);
+            return create(table).await.map(|()| None);
         };
-        let staged = client.stage(name, table).await?;
-        self.write(
-            catalog,
-            name,
-            TableEntry { storage: staged.storage.counted_in(self.record.io.clone()), ..staged },
-            plan,
-        )
-        .await
-        .map(Some)
+        if let Some(staged) = client.stage(name, table.clone()).await? {
+            let entry = TableEntry { storage: staged.storage.counted_in(self.record.io.clone()), ..staged };
+            return self.write(catalog, name, entry, plan).await.map(Some);
+        }
+        create(table).await?;
+        let written = async { self.write(catalog, name, self.load(catalog, name).await?.1, plan).await }.await;
+        if written.as_ref().is_err_and(|error| error.kind != ErrorKind::UnknownOutcome)
+            && let Err(error) = drop_if_empty(client, name).await
+        {
+            notify(format!("the empty table {}.{name} stays: {}", catalog.name(), error.message));
+        }
+        catalog.forget_recent();
+        written.map(Some)
+    }
+}
+
+/// Undoes the creation of a table that could not be staged, unless someone has written to it meanwhile.
+async fn drop_if_empty(client: &dyn Catalog, name: &TableName) -> Result<()> {
+    if client.load(name, Purpose::Describe).await?.is_none_or(|entry| entry.metadata.table.snapshots().len() > 0) {
+        return Ok(());
+    }
+    match client.drop_table(name, false).await {
+        Err(error) if error.kind == ErrorKind::Unsupported => client.drop_table(name, true).await,
+        dropped => dropped,
     }
 }

@@ -33,8 +33,8 @@ impl Session {
             Statement::Explain { explain } => planning().explain(*explain).await,
             Statement::Insert(insert) => planning().insert(*insert).await.map(Output::Count),
             Statement::CreateTable(create) => planning().create_table(*create).await,
-            Statement::DropTable { name, if_exists } => {
-                done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name).await))
+            Statement::DropTable { name, if_exists, purge } => {
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name, purge).await))
             }
             Statement::CreateSchema { name, if_not_exists, location } => {
                 done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_schema(&name, location).await))
@@ -53,6 +53,7 @@ impl Session {
             }
             Statement::Detach { name, if_exists } => done(unless(if_exists, ErrorKind::NotFound, self.detach(&name))),
             Statement::Refresh { catalog, schemas } => done(self.refresh(&catalog, &schemas).await),
+            Statement::TestCatalog(name) => self.test_catalog(&name).await.map(Output::from),
             Statement::ShowSecrets => self.show_secrets().map(Output::from),
             Statement::ShowCatalogs => self.catalogs_table().map(Output::from),
             Statement::ShowSchemas { catalog } => self.show_schemas(catalog).await.map(Output::from),

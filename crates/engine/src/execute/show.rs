@@ -1,16 +1,19 @@
 //! `SHOW` and `DESCRIBE`.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch, StringArray};
 use itertools::Itertools;
-use lakemoor_catalog::Purpose;
+use lakemoor_catalog::{Detail, Purpose, TableFormat};
 use lakemoor_core::{Error, Result};
+use lakemoor_registry::Step;
 
 use crate::Session;
 use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
 use crate::describe::{ColumnDescription, create_table_sql};
 use crate::planning::Planning;
 use crate::sql::Name;
-use crate::system::text_rows;
+use crate::system::{batch_of, text_rows, texts};
 use crate::tables::{TableRequest, path_of};
 
 pub(super) fn columns(columns: &[ColumnDescription]) -> Result<RecordBatch> {
@@ -34,7 +37,22 @@ impl Session {
         let (catalog, namespace) = self.locate_schema_or_catalog(schema).await?;
         let namespace =
             self.find_namespace(&catalog, &namespace.unwrap_or_else(|| catalog.default_namespace())).await?;
-        text_rows(["name"], self.table_names(&catalog, &namespace).await?.iter().map(|name| [name]))
+        let tables = self.tables(&catalog, &namespace, Detail::Formats).await?;
+        let formats: StringArray = tables.iter().map(|table| table.format.as_ref().map(TableFormat::name)).collect();
+        batch_of([("name", texts(tables.iter().map(|table| &table.name))), ("format", Arc::new(formats))])
+    }
+
+    pub(super) async fn test_catalog(&self, name: &str) -> Result<RecordBatch> {
+        let Mounted::External(catalog) = self.catalog(name)? else {
+            return Err(Error::invalid(format!("catalog {name} is built in, and has no connection to test")));
+        };
+        let steps = catalog.test(&self.notify).await;
+        let message = |step: &Step| step.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "));
+        batch_of([
+            ("step", texts(steps.iter().map(|step| step.name))),
+            ("ok", Arc::new(steps.iter().map(|step| Some(step.outcome.is_ok())).collect::<BooleanArray>())),
+            ("message", texts(steps.iter().map(message))),
+        ])
     }
 
     pub(super) async fn show_create_table(&self, name: &[String]) -> Result<RecordBatch> {

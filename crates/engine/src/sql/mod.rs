@@ -113,6 +113,7 @@ pub(crate) enum Statement {
     Insert(Box<ast::Insert>),
     CreateTable(Box<CreateTable>),
     DropTable {
+        purge: bool,
         name: Name,
         if_exists: bool,
     },
@@ -150,6 +151,7 @@ pub(crate) enum Statement {
         catalog: String,
         schemas: Vec<Name>,
     },
+    TestCatalog(String),
     ShowSecrets,
     ShowCatalogs,
     ShowSchemas {

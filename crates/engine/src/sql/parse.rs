@@ -150,6 +150,7 @@ impl Grammar {
                 catalog: self.identifier()?,
                 schemas: if self.words("SCHEMAS") { self.list(Self::name)? } else { Vec::new() },
             },
+            _ if self.words("TEST CATALOG") => Statement::TestCatalog(self.identifier()?),
             _ if self.words("USE") => self.use_schema()?,
             _ if self.words("RESET") => Statement::Set { setting: self.setting()?, value: None },
             _ if self.words("SET") => {
@@ -225,8 +226,11 @@ impl Grammar {
         if self.words("SECRET") {
             Ok(Statement::DropSecret { if_exists: self.words("IF EXISTS"), name: self.identifier()? })
         } else if self.words("TABLE") {
-            let statement = Statement::DropTable { if_exists: self.words("IF EXISTS"), name: self.name()? };
-            if self.words("PURGE") { Err(self.unsupported("DROP TABLE ... PURGE")) } else { Ok(statement) }
+            Ok(Statement::DropTable {
+                if_exists: self.words("IF EXISTS"),
+                name: self.name()?,
+                purge: self.words("PURGE"),
+            })
         } else if self.words("SCHEMA") || self.words("NAMESPACE") {
             Ok(Statement::DropSchema {
                 if_exists: self.words("IF EXISTS"),

@@ -71,12 +71,12 @@ fn is_type_name(word: &str) -> bool {
 fn show_options(options: &[TypedOption], in_secret: bool) -> String {
     let show = |option: &TypedOption| {
         let key = normalize_key(&option.key);
-        let kind = all_options().find(|spec| spec.key == key).map(|spec| spec.kind);
+        let kind = all_options().find(|spec| spec.is_named(&key)).map(|spec| spec.kind);
         let value = match (&option.value, kind) {
             (RawValue::One(value), _) if key == "type" && is_type_name(value.expose()) => value.expose().to_owned(),
             (_, None) if key != "type" => return format!("{MASK} '{MASK}'"),
             (_, None | Some(OptionType::Credential)) => quote_text(MASK),
-            (RawValue::One(value), _) if key == "auth" && value.expose() == "session_bearer" => {
+            (RawValue::One(value), _) if key == "auth" && ["session_bearer", "sigv4"].contains(&value.expose()) => {
                 quote_text(value.expose())
             }
             _ if in_secret || key == "auth" || key == "client_key" => quote_text(MASK),
@@ -154,7 +154,7 @@ fn keep_only_vocabulary(token: &Token, previous: Option<&Token>) -> Option<Strin
     let is_known = |word: &str| {
         KEYWORDS.contains(&&*word.to_uppercase())
             || is_type_name(word)
-            || all_options().any(|spec| spec.key == normalize_key(word))
+            || all_options().any(|spec| spec.is_named(&normalize_key(word)))
     };
     match token {
         Token::LParen

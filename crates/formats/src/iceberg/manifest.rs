@@ -185,6 +185,11 @@ fn summaries(manifests: &Records) -> Decoded<Vec<FieldSummary>> {
     Ok((0..rows.len()).map(summary).collect())
 }
 
+pub(super) fn file_format(name: &str) -> Option<FileFormat> {
+    let known = [("parquet", FileFormat::Parquet), ("orc", FileFormat::Orc), ("avro", FileFormat::Avro)];
+    known.into_iter().find(|(known, _)| name.eq_ignore_ascii_case(known)).map(|(_, format)| format)
+}
+
 /// A live file in a manifest.
 #[derive(Debug)]
 pub(super) struct Entry {
@@ -272,12 +277,12 @@ impl Manifest {
                 content: DataContentType::try_from(at(&content, row).unwrap_or(0) as i32)
                     .map_err(|_| bad("an unknown kind of content"))?,
                 path: paths.value(row).into(),
-                format: match formats.value(row).to_ascii_uppercase().as_str() {
-                    "PARQUET" => Some(FileFormat::Parquet),
-                    "ORC" => Some(FileFormat::Orc),
-                    "AVRO" => Some(FileFormat::Avro),
-                    "PUFFIN" => None,
-                    other => return Err(bad(&format!("the file format {other}, which is not supported"))),
+                format: match formats.value(row) {
+                    name if name.eq_ignore_ascii_case("puffin") => None,
+                    name => Some(
+                        file_format(name)
+                            .ok_or_else(|| bad(&format!("the file format {name}, which is not supported")))?,
+                    ),
                 },
                 rows: unsigned(rows.value(row))?,
                 size: unsigned(size.value(row))?,

@@ -3,8 +3,10 @@
 
 mod deletes;
 mod inspect;
-mod locate;
 mod manifest;
+mod planned;
+mod predicate;
+mod relocation;
 mod table;
 mod transform;
 mod types;

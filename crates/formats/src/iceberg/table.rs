@@ -14,14 +14,14 @@ use iceberg::spec::{
     SnapshotRef, TableMetadata, Transform,
 };
 use itertools::Itertools;
-use lakemoor_catalog::{IcebergMetadata, TableEntry};
+use lakemoor_catalog::{IcebergMetadata, ScanPlanner, TableEntry, metadata_file};
 use lakemoor_core::{Error, Result};
 use lakemoor_scan::{Column, DataFile, FileSet, FileTable, MappedName, Pruner, StoredFile, Zone, Zones};
 use lakemoor_storage::Storage;
 
 use super::deletes::{DeleteIndex, Scope};
-use super::locate::{self, Relocation};
 use super::manifest::{Entry, Manifest, ManifestList, live_files};
+use super::relocation::Relocation;
 use super::types::query_column;
 use super::zones::{FileZones, ManifestZones, PartitionField};
 
@@ -40,8 +40,9 @@ pub enum Version {
 #[derive(Debug)]
 pub struct IcebergTable {
     pub(super) metadata: Arc<IcebergMetadata>,
-    storage: Storage,
-    snapshot: Option<SnapshotRef>,
+    pub(super) storage: Storage,
+    planner: Option<Arc<ScanPlanner>>,
+    pub(super) snapshot: Option<SnapshotRef>,
     schema: SchemaRef,
     columns: Vec<Column>,
     pub(super) zone: String,
@@ -65,6 +66,7 @@ impl IcebergTable {
         Ok(Self {
             metadata: entry.metadata,
             storage: entry.storage,
+            planner: entry.planner,
             snapshot,
             schema,
             columns,
@@ -75,11 +77,11 @@ impl IcebergTable {
 
     /// Opens a table by its folder or its metadata file. `relocate` says that it was copied from its recorded location.
     pub async fn at(storage: Storage, location: &str, relocate: bool, version: &Version, zone: &str) -> Result<Self> {
-        let file = locate::metadata_file(&storage, location).await?;
+        let file = metadata_file(&storage, location).await?;
         // Names such as v1.metadata.json are used again when a table is re-created, so this one is not cached.
         let metadata = Arc::new(IcebergMetadata::read(&storage, &file).await?);
         let relocation = relocate.then(|| Relocation::new(metadata.table.location(), &file));
-        Ok(Self { relocation, ..Self::new(TableEntry { metadata, storage, staged: false }, version, zone)? })
+        Ok(Self { relocation, ..Self::new(TableEntry::new(metadata, storage), version, zone)? })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -158,6 +160,11 @@ impl IcebergTable {
     }
 
     pub(super) async fn manifest_list(&self) -> Result<Arc<ManifestList>> {
+        if self.planner.is_some() {
+            return Err(Error::unsupported(
+                "its catalog demands server-side scan planning, so its manifests are not read",
+            ));
+        }
         let Some(snapshot) = &self.snapshot else { return Ok(Arc::new(ManifestList(Vec::new()))) };
         if snapshot.encryption_key_id().is_some() {
             return Err(Error::unsupported("the table is encrypted, and encryption is not supported"));
@@ -216,7 +223,7 @@ impl IcebergTable {
         Ok((loads.buffered(CONCURRENT_MANIFESTS).try_collect().await?, pruned))
     }
 
-    fn name_mapping(&self) -> Result<Option<Vec<MappedName>>> {
+    pub(super) fn name_mapping(&self) -> Result<Option<Vec<MappedName>>> {
         fn convert(field: &MappedField) -> MappedName {
             MappedName {
                 id: field.field_id(),
@@ -238,6 +245,9 @@ impl FileTable for IcebergTable {
     }
 
     async fn files(&self, pruner: &Pruner, used: &[usize]) -> Result<FileSet> {
+        if let Some(planner) = &self.planner {
+            return self.planned_files(planner, pruner, used).await;
+        }
         let list = self.manifest_list().await?;
         let (data, deletes): (Vec<_>, Vec<_>) =
             list.0.iter().partition(|manifest| manifest.content == ManifestContentType::Data);

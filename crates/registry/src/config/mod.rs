@@ -7,20 +7,21 @@ use std::sync::Arc;
 
 use lakemoor_core::options::{OptionSpec, OptionType, Options, option};
 use lakemoor_core::{Error, Result, names};
+use lakemoor_storage::Source;
 use zeroize::Zeroizing;
 
 use self::document::{Document, Entry};
-use crate::{CatalogDefinition, CatalogKind, Secret, SecretKind, s3_options};
+use crate::storage_options::{self, BLOCKS, Reader};
+use crate::{CatalogDefinition, CatalogKind, PathStorage, Secret, SecretKind};
 
 const SECTIONS: [&str; 5] = ["catalog", "catalogs", "secrets", "storage", "query"];
-const LOCATION_KEYS: [&str; 3] = ["uri", "location", "path"];
 
 #[derive(Debug, Default)]
 pub struct Config {
     pub catalogs: Vec<CatalogDefinition>,
     pub secrets: Vec<Arc<Secret>>,
     /// `[storage]`, which serves the paths that no secret covers.
-    pub storage: Option<Arc<Secret>>,
+    pub storage: PathStorage,
     pub default_catalog: Option<String>,
 }
 
@@ -43,13 +44,13 @@ impl Config {
         let (mut config, base) = (Self::default(), path.parent().unwrap_or(path));
         for section in &sections {
             match section.key.as_str() {
-                "secrets" => section.table()?.iter().try_for_each(|secret| config.add_secret(secret))?,
+                "secrets" => section.table()?.iter().try_for_each(|secret| config.add_secret(secret, base))?,
                 "catalogs" => section
                     .table()?
                     .iter()
                     .try_for_each(|at| config.add_catalog(at, &at.table()?, Some(at.name), None, base))?,
                 "catalog" => config.add_catalog_section(section, base)?,
-                "storage" => config.set_storage(section)?,
+                "storage" => config.set_storage(section, base)?,
                 "query" => section.table()?.iter().try_for_each(|setting| config.set_query(setting))?,
                 "auth" | "attach" | "policy" | "cluster" => {
                     return Err(section.locate(Error::unsupported("this section is not supported yet")));
@@ -69,18 +70,20 @@ impl Config {
         self.catalogs.iter().map(|catalog| catalog.name.as_str()).chain(Self::BUILT_IN_CATALOGS).collect()
     }
 
-    fn add_secret(&mut self, at: &Entry<'_>) -> Result<()> {
+    fn add_secret(&mut self, at: &Entry<'_>, base: &Path) -> Result<()> {
         let entries = at.table()?;
         let kind = required(at, &entries, &["type"])?;
         let kind = SecretKind::named(&kind.text()?).map_err(|error| kind.locate(error))?;
         let table =
-            [&kind.options()[..], &[option("scope", OptionType::Text), option("roles", OptionType::List)]].concat();
+            [&kind.options()[..], &[option("scope", OptionType::List), option("roles", OptionType::List)]].concat();
         let mut options = Options::default();
         set_all(&mut options, &table, entries.iter().filter(|entry| entry.key != "type"), "")?;
         required(at, &entries, &["scope"]).map_err(|error| {
             error.hint("A shared secret says where it may be sent, as in scope = \"https://catalog.example/\".")
         })?;
-        self.secrets.push(Arc::new(Secret::new(at.name.to_owned(), kind, &options).map_err(|error| at.locate(error))?));
+        self.secrets.push(Arc::new(
+            Secret::new(at.name.to_owned(), kind, &options, Some(base)).map_err(|error| at.locate(error))?,
+        ));
         Ok(())
     }
 
@@ -114,7 +117,7 @@ impl Config {
         kind: Option<CatalogKind>,
         base: &Path,
     ) -> Result<()> {
-        let mut table = LOCATION_KEYS.map(|key| option(key, OptionType::Text)).to_vec();
+        let mut table = Vec::new();
         table.extend(name.is_none().then_some(option("name", OptionType::Text)));
         table.extend(kind.is_none().then_some(option("type", OptionType::Text)));
         let kind = kind.map_or_else(
@@ -124,12 +127,13 @@ impl Config {
             },
             Ok,
         )?;
-        table.extend(kind.options());
+        let location_keys = kind.location_keys();
+        table.extend(location_keys.iter().map(|key| option(key, OptionType::Text)).chain(kind.options()));
 
         let mut options = Options::default();
         for entry in entries {
             match storage_block(entry)? {
-                Some(block) => set_all(&mut options, &table, &block, "s3-")?,
+                Some((prefix, block)) => set_all(&mut options, &table, &block, &prefix)?,
                 None => set_all(&mut options, &table, [entry], "")?,
             }
         }
@@ -143,12 +147,14 @@ impl Config {
         }
         let secret =
             entries.iter().find(|entry| entry.key == "secret").map(|entry| self.secret_named_by(entry)).transpose()?;
-        let location = required(at, entries, &LOCATION_KEYS)?;
-        let definition = CatalogDefinition::new(name, kind, &location.text()?, options, secret, base);
-        self.catalogs
-            .push(definition.map_err(|error| {
-                if error.message.starts_with("the location") { location } else { at }.locate(error)
-            })?);
+        let is_located =
+            kind.needs_location() || entries.iter().any(|entry| location_keys.contains(&entry.key.as_str()));
+        let location = is_located.then(|| required(at, entries, &location_keys)).transpose()?;
+        let text = Zeroizing::new(location.map(Entry::text).transpose()?.unwrap_or_default());
+        let definition = CatalogDefinition::new(name, kind, &text, options, secret, Some(base));
+        self.catalogs.push(definition.map_err(|error| {
+            location.filter(|_| error.message.starts_with("the location")).unwrap_or(at).locate(error)
+        })?);
         Ok(())
     }
 
@@ -164,14 +170,19 @@ impl Config {
         self.secrets.iter().find(|secret| secret.name == name).cloned().ok_or_else(missing)
     }
 
-    fn set_storage(&mut self, section: &Entry<'_>) -> Result<()> {
+    fn set_storage(&mut self, section: &Entry<'_>, base: &Path) -> Result<()> {
         let mut options = Options::default();
         for entry in section.table()? {
-            let block = storage_block(&entry)?
-                .ok_or_else(|| entry.invalid("unknown storage block").hint("Write s3-storage = { ... }."))?;
-            set_all(&mut options, s3_options::BLOCK, &block, "")?;
+            let (prefix, block) = storage_block(&entry)?.ok_or_else(|| {
+                entry
+                    .invalid("unknown storage block")
+                    .hint("The blocks are s3-storage, oss-storage, azure-storage and gcs-storage.")
+            })?;
+            set_all(&mut options, &storage_options::flat_keys(), &block, &prefix)?;
         }
-        self.storage = Some(Arc::new(Secret::new("[storage]".into(), SecretKind::S3, &options)?));
+        let source = Source::named("[storage]");
+        let settings = Reader { options: &options, source: &source, base }.all_blocks();
+        self.storage = PathStorage::new(source.name, settings.map_err(|error| section.locate(error))?);
         Ok(())
     }
 
@@ -205,14 +216,10 @@ fn required<'a, 'e>(at: &Entry<'_>, entries: &'a [Entry<'e>], keys: &[&str]) -> 
     }
 }
 
-fn storage_block<'a>(entry: &Entry<'a>) -> Result<Option<Vec<Entry<'a>>>> {
-    match entry.key.as_str() {
-        "s3_storage" => entry.table().map(Some),
-        "oss_storage" | "azure_storage" | "gcs_storage" => {
-            Err(entry.locate(Error::unsupported("this kind of storage is not supported yet")))
-        }
-        _ => Ok(None),
-    }
+/// If the entry is a storage block: what its keys have in front among a catalog's options, and its entries.
+fn storage_block<'a>(entry: &Entry<'a>) -> Result<Option<(String, Vec<Entry<'a>>)>> {
+    let block = BLOCKS.into_iter().find(|block| entry.key.strip_prefix(block.prefix) == Some("storage"));
+    block.map(|block| Ok((block.prefix.replace('_', "-"), entry.table()?))).transpose()
 }
 
 fn set_all<'a>(

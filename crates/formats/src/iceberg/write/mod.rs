@@ -38,6 +38,7 @@ fn check_writable(entry: &TableEntry) -> Result<()> {
     let reason = entry
         .metadata
         .unwritable_because
+        .or(entry.planner.as_ref().map(|_| "server-side scan planning"))
         .or(is_encrypted.then_some("encryption"))
         .or(has_variant.then_some("a column of type variant"));
     reason

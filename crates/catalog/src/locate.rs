@@ -1,22 +1,19 @@
-//! Tables outside any catalog: finding the metadata file, and following a table that was copied.
+//! Finds the current metadata file in a table's folder, where no service points at it.
 
 use std::collections::HashMap;
 
-use lakemoor_core::{Error, ErrorKind, Result};
+use lakemoor_core::{Error, Result};
 use lakemoor_storage::{Storage, join};
 
 const HINT_FILE: &str = "version-hint.text";
 
 /// The metadata file at `location`, or the current one if that is a table's folder.
-pub(super) async fn metadata_file(storage: &Storage, location: &str) -> Result<String> {
+pub async fn metadata_file(storage: &Storage, location: &str) -> Result<String> {
     if version_of(location.rsplit('/').next().unwrap_or(location)).is_some() || location.ends_with(".json") {
         return Ok(location.to_owned());
     }
     let folder = join(location, "metadata");
-    let names = match storage.list(&folder).await {
-        Err(error) if error.kind == ErrorKind::NotFound => Vec::new(),
-        listed => listed?,
-    };
+    let names = crate::found(storage.list(&folder).await)?.unwrap_or_default().files;
     if names.iter().any(|name| name == HINT_FILE) {
         let hint = storage.read(&join(&folder, HINT_FILE)).await?;
         let hinted = follow_hint(String::from_utf8_lossy(&hint).trim(), &names);
@@ -62,40 +59,8 @@ fn stem_of(name: &str) -> Option<&str> {
 }
 
 /// The number in `v12.metadata.json` or `00012-<uuid>.metadata.json`.
-fn version_of(name: &str) -> Option<u64> {
+pub(crate) fn version_of(name: &str) -> Option<u64> {
     stem_of(name)?.trim_start_matches('v').split(['-', '.']).next()?.parse().ok()
-}
-
-/// Maps the paths that a copied table records to where its files are now.
-#[derive(Clone, Debug)]
-pub(super) struct Relocation {
-    recorded: String,
-    actual: String,
-}
-
-impl Relocation {
-    pub fn new(recorded: &str, metadata_file: &str) -> Self {
-        let parent = |location: &str| location.rsplit_once('/').map_or(".", |(parent, _)| parent).to_owned();
-        let folder = parent(metadata_file);
-        let actual = if folder == "." { "..".to_owned() } else { parent(&folder) };
-        Self { recorded: bare(recorded).trim_end_matches('/').to_owned(), actual }
-    }
-
-    pub fn apply(&self, path: &str) -> Result<String> {
-        match bare(path).strip_prefix(&self.recorded).and_then(|rest| rest.strip_prefix('/')) {
-            Some(rest) => Ok(join(&self.actual, rest)),
-            None => Err(Error::invalid(format!("cannot relocate {path}: it is outside the table's recorded location"))),
-        }
-    }
-}
-
-/// Writers spell one place with and without a scheme, a host or a leading dot.
-fn bare(location: &str) -> &str {
-    let path = match location.split_once("://") {
-        Some((_, rest)) => rest.find('/').map_or("", |start| &rest[start..]),
-        None => location.strip_prefix("file:").unwrap_or(location),
-    };
-    path.strip_prefix("./").unwrap_or(path)
 }
 
 #[cfg(test)]

@@ -1,0 +1,160 @@
+//! `information_schema`: its views and their columns.
+
+mod walk;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session as PlanningSession, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use lakemoor_catalog::{Detail, ListedTable, TableFormat};
+use lakemoor_core::{Error, Namespace, Result, names};
+use lakemoor_scan::external;
+
+use self::walk::Walk;
+use crate::Session;
+use crate::catalogs::Mounted;
+use crate::describe::ColumnDescription;
+use crate::scratch::memory_table;
+use crate::system::{batch_of, texts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum View {
+    Schemata,
+    Tables,
+    Columns,
+}
+
+const VIEWS: [(&str, View); 3] = [("schemata", View::Schemata), ("tables", View::Tables), ("columns", View::Columns)];
+
+/// A catalog, a schema, a table or a column, depending on how far it is filled in.
+#[derive(Clone)]
+struct Item {
+    catalog: Mounted,
+    namespace: Namespace,
+    table: ListedTable,
+    column: Option<(usize, ColumnDescription)>,
+    /// Its name comes from a filter and not from a listing, so it may not exist.
+    is_guess: bool,
+}
+
+impl Item {
+    fn of_catalog(catalog: &Mounted) -> Self {
+        Self {
+            catalog: catalog.clone(),
+            namespace: Namespace(Vec::new()),
+            table: ListedTable::default(),
+            column: None,
+            is_guess: false,
+        }
+    }
+}
+
+pub(crate) struct InformationSchema {
+    session: Arc<Session>,
+    catalogs: Vec<Mounted>,
+    view: View,
+    schema: SchemaRef,
+}
+
+impl fmt::Debug for InformationSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view.fmt(f)
+    }
+}
+
+impl View {
+    fn batch(self, items: &[Item]) -> Result<RecordBatch> {
+        let (catalog, schema) =
+            if self == Self::Schemata { ("catalog_name", "schema_name") } else { ("table_catalog", "table_schema") };
+        let mut columns = vec![
+            (catalog, texts(items.iter().map(|item| item.catalog.name()))),
+            (schema, texts(items.iter().map(|item| item.namespace.to_string()))),
+        ];
+        let described = |text: fn(&ColumnDescription) -> Option<&str>| -> ArrayRef {
+            Arc::new(items.iter().map(|item| text(&item.column.as_ref()?.1)).collect::<StringArray>())
+        };
+        columns
+            .extend((self != Self::Schemata).then(|| ("table_name", texts(items.iter().map(|item| &item.table.name)))));
+        match self {
+            Self::Schemata => {}
+            Self::Tables => {
+                let kind = |item: &Item| match item.catalog {
+                    Mounted::External(_) if item.table.format == Some(TableFormat::View) => "VIEW",
+                    Mounted::External(_) => "BASE TABLE",
+                    Mounted::Scratch => "LOCAL TEMPORARY",
+                    Mounted::System => "VIEW",
+                };
+                let formats = items.iter().map(|item| item.table.format.as_ref().map(TableFormat::name));
+                columns.extend([
+                    ("table_type", texts(items.iter().map(kind))),
+                    ("table_format", Arc::new(formats.collect::<StringArray>())),
+                ]);
+            }
+            Self::Columns => columns.extend([
+                ("column_name", described(|column| Some(&column.name))),
+                (
+                    "ordinal_position",
+                    Arc::new(items.iter().map(|item| Some(item.column.as_ref()?.0 as i64 + 1)).collect::<Int64Array>()),
+                ),
+                ("column_default", described(|column| column.default.as_deref())),
+                ("is_nullable", described(|column| Some(column.nullable_word()))),
+                ("data_type", described(|column| Some(&column.data_type))),
+                ("comment", described(|column| column.comment.as_deref())),
+            ]),
+        }
+        batch_of(columns)
+    }
+}
+
+impl InformationSchema {
+    pub fn new(session: Arc<Session>, catalogs: Vec<Mounted>, wanted: &str) -> Result<Self> {
+        let Some((_, view)) = names::find("table", wanted, VIEWS, |(name, _)| *name)? else {
+            return Err(Error::not_found(format!("table information_schema.{wanted} not found"))
+                .hint("It has schemata, tables and columns."));
+        };
+        Ok(Self { session, catalogs, view, schema: view.batch(&[])?.schema() })
+    }
+}
+
+#[async_trait]
+impl TableProvider for InformationSchema {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn PlanningSession,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        const NAME_COLUMNS: usize = 3;
+        let schema = DFSchema::try_from(self.schema.clone())?;
+        let filters = filters.iter().filter_map(|filter| state.create_physical_expr(filter.clone(), &schema).ok());
+        let only_names =
+            self.view == View::Tables && projection.is_some_and(|used| used.iter().all(|at| *at < NAME_COLUMNS));
+        let detail = if only_names { Detail::Names } else { Detail::Formats };
+        let walk =
+            Walk { session: &self.session, view: self.view, schema: &self.schema, filters: filters.collect(), detail };
+        let rows = walk.items(&self.catalogs).await.and_then(|items| self.view.batch(&items)).map_err(external)?;
+        memory_table(rows.schema(), vec![rows]).map_err(external)?.scan(state, projection, &[], None).await
+    }
+}
