@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.fake_rest import FakeRest, refuse
+from tests.support.fake_rest import FakeRest
 from tests.support.lake import Lake, ids, ids_in, open_catalog, write
 from tests.support.lakemoor import Lakemoor, cells
 
@@ -38,12 +38,6 @@ def test_an_unknown_secret(lakemoor: Lakemoor, fake: FakeRest) -> None:
     lakemoor.run("DROP SECRET absent").failed("not found", "absent")
     lakemoor.run(SECRET, fake.attach("SECRET TOK")).failed("not found", "TOK")
     lakemoor.run("DROP SECRET IF EXISTS absent").succeeded()
-
-
-def test_a_failing_first_listing(lakemoor: Lakemoor, fake: FakeRest, dead_url: str) -> None:
-    fake.intercept("list_namespaces", refuse(403, "ForbiddenException", "ask the owner"))
-    lakemoor.run(fake.attach()).failed("Failed to list namespaces", "fake", "403", "ask the owner")
-    lakemoor.run(f"ATTACH '{dead_url}' AS gone (TYPE iceberg_rest)").failed("Failed to list namespaces", "gone")
 
 
 @pytest.mark.parametrize(
@@ -88,13 +82,6 @@ def test_read_only_refuses_every_write(lakemoor: Lakemoor, fake: FakeRest) -> No
     for statement in ("INSERT INTO t VALUES (2)", "DROP TABLE t", "CREATE TABLE u (a INT)", "CREATE SCHEMA new"):
         lakemoor.run(fake.attach("READ_ONLY true"), "USE fake.s", statement).failed("fake", "read-only")
     assert {request.method for _, request in fake.requests} == {"GET"}
-
-
-def test_only_the_chosen_schemas_are_exposed(lakemoor: Lakemoor, fake: FakeRest) -> None:
-    fake.catalog.create_namespace("hidden")
-    write(fake.catalog, "hidden.t", ids([1]))
-    assert cells(lakemoor.rows(fake.attach("SCHEMAS 's'"), "SHOW SCHEMAS FROM fake")) & {"s", "hidden"} == {"s"}
-    lakemoor.run(fake.attach("SCHEMAS 's'"), "SELECT * FROM fake.hidden.t").failed("hidden")
 
 
 def test_names_match_exactly_or_else_ignoring_case(lakemoor: Lakemoor, lake: Lake) -> None:

@@ -107,3 +107,8 @@ def test_drop_does_not_ask_for_a_purge(lakemoor: Lakemoor, fake: FakeRest, table
     lakemoor.run(fake.attach(), "DROP TABLE fake.s.orders").succeeded()
     assert fake.catalog.list_tables("s") == []
     assert list(local(table.location()).rglob("*.parquet"))
+
+
+def test_drop_with_purge_asks_for_one(lakemoor: Lakemoor, fake: FakeRest, table: Table) -> None:
+    lakemoor.run(fake.attach(), "DROP TABLE fake.s.orders PURGE").succeeded()
+    assert list(local(table.location()).rglob("*.parquet")) == []

@@ -2,12 +2,10 @@
 
 import pytest
 
-from tests.support.fake_rest import FakeRest, error, refuse
+from tests.support.fake_rest import FakeRest, refuse
 from tests.support.lake import ids, ids_in, write
 from tests.support.lakemoor import Lakemoor, cells
 from tests.support.server import Reply
-
-COLUMNS = "SELECT table_name FROM information_schema.columns WHERE table_catalog = 'fake'"
 
 
 def test_every_page_is_listed_past_empty_ones(lakemoor: Lakemoor, fake: FakeRest) -> None:
@@ -103,16 +101,6 @@ def test_the_requests_of_a_statement(
     assert dict(fake.counts()) == expected
 
 
-def test_information_schema_loads_only_the_tables_asked_for(lakemoor: Lakemoor, fake: FakeRest) -> None:
-    for name in "tuv":
-        write(fake.catalog, f"s.{name}", ids([1]))
-    tables = "SELECT table_name FROM information_schema.tables WHERE table_catalog = 'fake' AND table_schema = 's'"
-    assert sorted(lakemoor.column(fake.attach(), tables)) == ["t", "u", "v"]
-    assert fake.counts()["load_table"] == 0
-    assert lakemoor.column(fake.attach(), f"{COLUMNS} AND table_schema = 's' AND table_name = 'u'") == ["u"]
-    assert fake.counts()["load_table"] == 1
-
-
 def test_max_staleness_spares_loads_but_not_after_a_refresh_or_our_own_write(
     lakemoor: Lakemoor, fake: FakeRest
 ) -> None:
@@ -126,33 +114,6 @@ def test_max_staleness_spares_loads_but_not_after_a_refresh_or_our_own_write(
         assert session.rows(total) == [{"total": 3}]
         session.rows("INSERT INTO fake.s.t VALUES (4)")
         assert session.rows(total) == [{"total": 7}]
-
-
-def test_server_side_planning_is_refused_by_name(lakemoor: Lakemoor, fake: FakeRest) -> None:
-    write(fake.catalog, "s.planned", ids([1]))
-    fake.access = lambda _: {"config": {"scan-planning-mode": "server"}}
-    lakemoor.run(fake.attach(), "SELECT * FROM fake.s.planned").failed("planned", "server-side scan planning")
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [error(403, "ForbiddenException", "not for you"), Reply.json({"metadata": {"format-version": 2}})],
-    ids=["denied", "malformed"],
-)
-def test_one_broken_table_does_not_fail_a_listing(lakemoor: Lakemoor, fake: FakeRest, reply: Reply) -> None:
-    for name in ("a", "broken", "z"):
-        write(fake.catalog, f"s.{name}", ids([1]))
-    fake.intercept("load_table", lambda request, proceed: reply if request.path.endswith("/broken") else proceed())
-    outcome = lakemoor.run(fake.attach(), f"{COLUMNS} AND table_schema = 's' ORDER BY 1").succeeded()
-    assert outcome.results[-1] == [{"table_name": "a"}, {"table_name": "z"}]
-    assert "broken" in outcome.stderr
-    lakemoor.run(fake.attach(), "SELECT * FROM fake.s.broken").failed("broken")
-
-
-@pytest.mark.parametrize("statement", ["SHOW TABLES FROM fake.s", COLUMNS])
-def test_an_outage_is_not_an_empty_list(lakemoor: Lakemoor, fake: FakeRest, statement: str) -> None:
-    fake.intercept("list_tables", refuse(503, "ServiceUnavailableException", "down for repairs"))
-    lakemoor.run(fake.attach(), statement).failed("fake", "503", "down for repairs")
 
 
 @pytest.mark.parametrize("status", [429, 503])

@@ -1,6 +1,6 @@
 """How a REST catalog's tokens are sent, renewed and kept out of sight."""
 
-from urllib.parse import parse_qsl
+import time
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_a_bearer_token_is_forwarded(lakemoor: Lakemoor, fake: FakeRest) -> None
 
 def test_one_grant_serves_many_statements(lakemoor: Lakemoor, fake: FakeRest) -> None:
     assert lakemoor.column(OAUTH2, fake.attach("SECRET login"), SELECT, SELECT) == [7]
-    assert [dict(parse_qsl(request.body.decode())) for request in fake.received("grant_token")] == [
+    assert [request.form for request in fake.received("grant_token")] == [
         {"grant_type": "client_credentials", "client_id": "app", "client_secret": "client/secret+1", "scope": "all"}
     ]
 
@@ -38,6 +38,24 @@ def test_a_refused_token_is_renewed(lakemoor: Lakemoor, fake: FakeRest, status: 
     assert lakemoor.column(OAUTH2, fake.attach("SECRET login"), SELECT) == [7]
     sent = [request.headers["Authorization"] for request in fake.received("load_table")]
     assert sent == ["Bearer granted-token-1", "Bearer granted-token-2"]
+
+
+def test_a_token_that_has_expired_is_renewed_unasked(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    fake.tokens = {"short-lived"}
+    fake.intercept("grant_token", lambda *_: Reply.json({"access_token": "short-lived", "expires_in": 1}), times=1)
+    with lakemoor.session(OAUTH2, fake.attach("SECRET login")) as session:
+        time.sleep(1)
+        assert session.rows(SELECT) == [{"id": 7}]
+    assert [request.headers["Authorization"] for request in fake.received("load_table")] == ["Bearer granted-token-1"]
+
+
+def test_one_renewal_serves_requests_that_are_refused_together(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    for name in "abcdefg":
+        fake.catalog.create_table(f"s.{name}", ids([]).schema)
+    fake.intercept("list_tables", lambda _, proceed: fake.tokens.clear() or proceed(), times=1)
+    columns = "SELECT count(*) FROM fake.information_schema.columns"
+    assert lakemoor.column(OAUTH2, fake.attach("SECRET login"), columns) == [8]
+    assert fake.counts()["grant_token"] == 2
 
 
 def test_a_commit_survives_a_refused_token(lakemoor: Lakemoor, fake: FakeRest) -> None:

@@ -9,15 +9,17 @@ from typing import Any
 import pytest
 from pyiceberg.table import Table
 
-from tests.support.fake_rest import FakeRest
+from tests.support.fake_rest import FakeRest, error
 from tests.support.lake import ids, ids_in, write
 from tests.support.lakemoor import Lakemoor
+from tests.support.planner import PLAN_ID, Planner, completed
 from tests.support.s3_proxy import Access, S3Proxy, refusal
-from tests.support.server import Reply, Request
+from tests.support.server import Reply, Request, Server
 from tests.support.testbed import S3, unique
 
 KEY = "s3.access-key-id"
 SUM = "SELECT sum(id) FROM fake.s.t"
+LOGIN = "CREATE SECRET login (TYPE oauth2, CLIENT_ID 'app', CLIENT_SECRET 'client-secret')"
 
 
 @pytest.fixture
@@ -55,12 +57,20 @@ class Vendor:
     def __call__(self, request: Request) -> dict[str, Any]:
         if "vended-credentials" not in request.headers.get("X-Iceberg-Access-Delegation", ""):
             return {"config": self.config}
+        return {"config": self.config, "storage-credentials": self.grants()}
+
+    def grants(self) -> list[dict[str, Any]]:
         keys = self._s3.temporary_keys()
         if not self.issued:
             self.first_expiry = time.time() + self.first_lease_seconds
             keys["s3.session-token-expires-at-ms"] = str(int(self.first_expiry * 1000))
         self.issued.append(keys)
-        return {"config": self.config, "storage-credentials": [{"prefix": self._table.location(), "config": keys}]}
+        return [{"prefix": self._table.location(), "config": keys}]
+
+    def refuse_first_keys(self, access: Access) -> Reply | None:
+        """A gate at which the first keys lapse when the scan has got as far as the data."""
+        lapsed = "/data/" in access.path and access.key == self.issued[0][KEY]
+        return refusal(400, "ExpiredToken") if lapsed else None
 
 
 @pytest.fixture
@@ -156,3 +166,113 @@ def test_keys_that_stay_refused_are_explained_and_not_shown(
     proxy.gate = echo_token
     outcome = lakemoor.run(fake.attach(), SUM).failed(table.location(), "AccessDenied", "vended", s3.region)
     outcome.hides(*(keys[name] for keys in vendor.issued for name in ("s3.secret-access-key", "s3.session-token")))
+
+
+@pytest.mark.parametrize("absolute", [False, True], ids=["relative", "absolute"])
+def test_keys_are_renewed_at_the_endpoint_that_the_table_names(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor, absolute: bool
+) -> None:
+    vendor.config["client.refresh-credentials-endpoint"] = f"{fake.url}/" * absolute + "v1/keys?of=t"
+    fake.intercept("unknown", lambda *_: Reply.json({"storage-credentials": vendor.grants()}))
+    proxy.gate = vendor.refuse_first_keys
+    assert lakemoor.column(LOGIN, fake.attach("SECRET login"), SUM) == [21]
+    assert [request.target for request in fake.received("unknown")] == ["/v1/keys?of=t"]
+    assert fake.counts()["load_table"] == 1
+
+
+def test_a_shared_token_does_not_follow_a_renewal_out_of_its_scope(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor
+) -> None:
+    lakemoor.configure(f'[secrets.login]\ntype = "bearer"\ntoken = "shared-token"\nscope = "{fake.url}"')
+    proxy.gate, seen = vendor.refuse_first_keys, []
+    with Server() as other:
+        other.answer = lambda request: seen.append(request.headers["Authorization"]) or Reply(401)
+        vendor.config["client.refresh-credentials-endpoint"] = f"{other.url}/keys"
+        lakemoor.run(fake.attach("SECRET login"), SUM).hides("shared-token")
+    assert not any(seen)
+
+
+def test_a_table_that_has_not_changed_gets_new_keys_all_the_same(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor
+) -> None:
+    fake.etags = True
+    with lakemoor.session(fake.attach(), SUM) as session:
+        proxy.gate = vendor.refuse_first_keys
+        assert session.rows("INSERT INTO fake.s.t VALUES (7)") == [{"count": 1}]
+    assert len(vendor.issued) == 2
+
+
+def test_a_renewal_that_is_denied_is_explained(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor
+) -> None:
+    fake.offer_credentials_endpoint()
+    fake.intercept("load_credentials", lambda *_: error(403, "ForbiddenException", "the grant was revoked"))
+    proxy.gate = vendor.refuse_first_keys
+    lakemoor.run(fake.attach(), SUM).failed("vended", "the grant was revoked")
+
+
+@pytest.mark.parametrize("own_token", [False, True], ids=["catalog-token", "table-token"])
+@pytest.mark.parametrize("announced", [True, False], ids=["announced", "unannounced"])
+def test_a_scan_outlives_its_keys_and_its_token(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor, announced: bool, own_token: bool
+) -> None:
+    first_tokens = {"short-lived", "of-the-table"}
+    grant = {"access_token": "short-lived", "token_type": "bearer"} | ({"expires_in": 2} if announced else {})
+    fake.tokens = set(first_tokens)
+    fake.intercept("grant_token", lambda *_: Reply.json(grant), times=1)
+    fake.offer_credentials_endpoint()
+    vendor.first_lease_seconds = 2 if announced else 3600
+    if own_token:
+        vendor.config["token"] = "of-the-table"
+
+    def lapse(access: Access) -> Reply | None:
+        if announced:
+            time.sleep(max(0, vendor.first_expiry - time.time()))
+        fake.tokens -= first_tokens
+        return vendor.refuse_first_keys(access)
+
+    proxy.gate = lapse
+    assert lakemoor.column(LOGIN, fake.attach("SECRET login"), SUM) == [21]
+    assert (fake.counts()["grant_token"], len(vendor.issued)) == (2, 2)
+
+
+def test_a_plans_keys_come_before_the_tables_and_are_renewed_for_that_plan(
+    lakemoor: Lakemoor, fake: FakeRest, s3: S3, proxy: S3Proxy, table: Table, vendor: Vendor
+) -> None:
+    fake.access = lambda _: {"config": vendor.config | s3.temporary_keys()}
+    Planner(fake, table).reply = lambda tasks: completed(file_scan_tasks=tasks, storage_credentials=vendor.grants())
+    fake.intercept("load_credentials", lambda *_: Reply.json({"storage-credentials": vendor.grants()}))
+    proxy.gate = vendor.refuse_first_keys
+    assert lakemoor.column(fake.attach(), SUM) == [21]
+    assert proxy.keys_for("/") == {keys[KEY] for keys in vendor.issued}
+    assert [request.query for request in fake.received("load_credentials")] == [{"planId": PLAN_ID}]
+    assert proxy.keys_for("/metadata/") == set()
+
+
+@pytest.mark.usefixtures("vendor")
+def test_a_plan_without_keys_is_read_with_the_tables(lakemoor: Lakemoor, fake: FakeRest, table: Table) -> None:
+    Planner(fake, table)
+    assert lakemoor.column(fake.attach(), SUM) == [21]
+
+
+@pytest.mark.parametrize(("status", "code"), [(301, "PermanentRedirect"), (400, "AuthorizationHeaderMalformed")])
+@pytest.mark.parametrize("statement", [SUM, "INSERT INTO fake.s.t VALUES (7)"], ids=["read", "write"])
+def test_keys_without_a_region_follow_the_bucket_to_its_own(
+    lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy, vendor: Vendor, status: int, code: str, statement: str
+) -> None:
+    del vendor.config["client.region"]
+    moved = replace(refusal(status, code), headers={"x-amz-bucket-region": "eu-north-1"})
+    proxy.gate = lambda access: None if access.region == "eu-north-1" else moved
+    assert lakemoor.column(fake.attach(), statement) == [21 if statement == SUM else 1]
+    assert sum(access.region != "eu-north-1" for access in proxy.accesses) <= 2
+
+
+@pytest.mark.usefixtures("vendor")
+def test_a_bucket_that_is_always_elsewhere_is_an_error(lakemoor: Lakemoor, fake: FakeRest, proxy: S3Proxy) -> None:
+    def elsewhere(access: Access) -> Reply:
+        region = "eu-west-1" if access.region == "eu-north-1" else "eu-north-1"
+        return replace(refusal(301, "PermanentRedirect"), headers={"x-amz-bucket-region": region})
+
+    proxy.gate = elsewhere
+    lakemoor.run(fake.attach(), SUM).failed("s3://lake/", "region")
+    assert len(proxy.accesses) < 10

@@ -1,4 +1,4 @@
-"""Stands in front of a real S3, to see which keys ask for which file and to refuse some."""
+"""Stands in front of a real S3 or Azurite, to see which keys ask for which file and to refuse some."""
 
 import http.client
 import re
@@ -13,8 +13,10 @@ from tests.support.server import Reply, Request, Server
 @dataclass(frozen=True)
 class Access:
     key: str
+    """The key id; for Azure, the signature of the SAS."""
     method: str
     path: str
+    region: str
 
 
 def refusal(status: int, code: str, message: str = "refused") -> Reply:
@@ -33,8 +35,9 @@ class S3Proxy(Server):
         return {access.key for access in self.accesses if part_of_path in access.path}
 
     def answer(self, request: Request) -> Reply:
-        signer = re.search(r"Credential=([^/]+)/", request.headers.get("Authorization", ""))
-        access = Access(signer[1] if signer else "", request.method, request.path)
+        signer = re.search(r"Credential=([^/]+)/\d+/([^/]+)/", request.headers.get("Authorization", ""))
+        key, region = signer.groups() if signer else (request.query.get("sig", ""), "")
+        access = Access(key, request.method, request.path, region)
         self.accesses.append(access)
         return self.gate(access) or self._forward(request)
 
