@@ -48,7 +48,8 @@ from_npm() { npm install --prefix . --silent --no-audit --no-fund --no-update-no
 from_debian() {
   local file
   apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@"
-  for file in ./*.deb; do dpkg -x "$file" . && rm "$file"; done
+  for file in ./*.deb; do dpkg -x "$file" .; done
+  rm ./*.deb
 }
 from_pypi() {
   python3 -m venv .

@@ -1,6 +1,5 @@
 """What every kind of catalog does, through TOML and ATTACH alike. `support/kinds.py` states the exceptions."""
 
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
@@ -15,8 +14,6 @@ from tests.support.kinds import KINDS, Kind, Service
 from tests.support.lake import ids, ids_in, write
 from tests.support.lakemoor import Lakemoor, Outcome, Rows, Session, first_column
 from tests.support.relay import Relay
-from tests.support.s3_proxy import S3Proxy
-from tests.support.server import Reply, Request
 from tests.support.testbed import unique
 
 STEPS = ["reach", "authenticate", "list schemas", "read table metadata"]
@@ -86,16 +83,6 @@ class Subject:
         return sorted(name[-1] for name in self.service.peer.list_tables(self.schema))
 
 
-class Queue(S3Proxy):
-    """Passes on one request at a time."""
-
-    _turn = threading.Lock()
-
-    def answer(self, request: Request) -> Reply:
-        with self._turn:
-            return super().answer(request)
-
-
 @pytest.fixture(scope="module", params=KINDS)
 def kind(request: pytest.FixtureRequest) -> Kind:
     return KINDS[request.param]
@@ -154,7 +141,8 @@ def test_a_nested_schema(c: Subject) -> None:
     if c.kind.flat:
         c.run(create).failed("read-only" if c.kind.read_only else "one level")
         return
-    c.run(create, f"CREATE TABLE c.{c.schema}.inner_one.u AS SELECT 7 AS id").succeeded()
+    table = f"c.{c.schema}.inner_one.u"
+    c.run(create, f"CREATE TABLE {table} (id BIGINT)", f"INSERT INTO {table} VALUES (7)").succeeded()
     assert c.column(f'SELECT id FROM c."{c.schema}.inner_one".u') == [7]
     assert ids_in(c.service.peer.load_table((c.schema, "inner_one", "u"))) == [7]
     assert c.column("SHOW TABLES") == ["t"]
@@ -192,17 +180,18 @@ def test_a_failed_create_table_as_leaves_no_table(c: Subject) -> None:
 @one_way
 def test_a_taken_name_is_refused(c: Subject) -> None:
     for statement in ("CREATE TABLE t (other INT)", "CREATE TABLE t AS SELECT 9 AS id"):
-        c.run(statement).failed("read-only" if c.kind.read_only else "already exists")
-    c.changes("CREATE TABLE IF NOT EXISTS t (other INT)")
+        c.run(statement).failed("already exists")
+    c.run("CREATE TABLE IF NOT EXISTS t (other INT)").succeeded()
     assert ids_in(c.table("t")) == [1, 2, 3]
 
 
 @one_way
 def test_appends_at_once_lose_nothing(c: Subject) -> None:
     writers = [range(4, 7), range(7, 10), range(10, 13)]
-    with Queue(f"http://{c.service.address}") as queue, ThreadPoolExecutor() as pool:
-        if c.kind.commits_race:
-            c = c.moved_to(queue.url.removeprefix("http://"))
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        if c.kind.referee:
+            referee = stack.enter_context(c.kind.referee(f"http://{c.service.address}"))
+            c = c.moved_to(referee.url.removeprefix("http://"))
         written = list(pool.map(lambda mine: c.changes(*(f"INSERT INTO t VALUES ({n})" for n in mine)), writers))
     assert ids_in(c.table("t")) == list(range(1, 13 if all(written) else 4))
 

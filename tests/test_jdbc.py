@@ -39,11 +39,14 @@ def attach(url: str, **options: Value) -> str:
     return statement
 
 
+def respelled(url: str) -> str:
+    return url.replace("postgresql:", "postgres:").replace("mysql:", "mariadb:")
+
+
 def test_the_spellings_of_a_url(lakemoor: Lakemoor, database: Database) -> None:
     user = database.for_new_user(password=AWKWARD)
-    other_scheme = user.url.replace("postgresql:", "postgres:").replace("mysql:", "mariadb:")
     parameters = f"jdbc:{user.bare_url}?user={user.user}&password={quote(AWKWARD, safe='')}"
-    for url in (user.url, other_scheme, parameters):
+    for url in (user.url, respelled(user.url), parameters):
         assert "c" in cells(lakemoor.rows(attach(url), "SHOW CATALOGS"))
 
 
@@ -51,7 +54,7 @@ def test_the_spellings_of_a_url(lakemoor: Lakemoor, database: Database) -> None:
 def test_a_basic_secret(lakemoor: Lakemoor, database: Database, warehouse: str, way: str) -> None:
     user = database.for_new_user(password=AWKWARD)
     secret = {"TYPE": "basic", "USERNAME": user.user, "PASSWORD": AWKWARD}
-    catalog = Connection("jdbc", user.bare_url, {"WAREHOUSE": warehouse}, secret, [user.bare_url])
+    catalog = Connection("jdbc", user.bare_url, {"WAREHOUSE": warehouse}, secret, [f"jdbc:{respelled(user.bare_url)}"])
     assert lakemoor.column(*catalog.set_up(lakemoor, "c", way), *ROUND_TRIP) == [7]
 
 
@@ -62,6 +65,20 @@ def test_a_shared_secret_is_not_sent_to_another_server(lakemoor: Lakemoor, datab
         lakemoor.configure(Connection("jdbc", elsewhere, {}, secret, [database.bare_url]).toml("c"))
         lakemoor.run("SHOW SCHEMAS FROM c").failed("outside the scope of secret")
     assert relay.clients == []
+
+
+@postgres
+def test_the_parameters_in_urls_from_hosted_databases(lakemoor: Lakemoor, database: Database) -> None:
+    url = f"{database.url}?sslmode=require&channel_binding=require&application_name=nightly"
+    with lakemoor.session(attach(url)):
+        names = database.execute(f"SELECT application_name FROM pg_stat_activity WHERE datname = '{database.name}'")
+        assert ("nightly",) in names
+    lakemoor.run(attach(f"{database.url}?sslmode=disable&channel_binding=require")).failed("channel binding")
+
+
+@postgres
+def test_the_systems_authorities_do_not_vouch_for_a_private_one(lakemoor: Lakemoor, database: Database) -> None:
+    lakemoor.run(attach(f"{database.url}?sslrootcert=system")).failed("invalid peer certificate")
 
 
 def test_a_wrong_password(lakemoor: Lakemoor, database: Database) -> None:
@@ -87,8 +104,8 @@ def test_a_missing_database(lakemoor: Lakemoor, database: Database) -> None:
 @pytest.mark.parametrize(
     ("url", "phrase"),
     [
-        ("postgresql://ana:{password}@{address}/db?sslmdoe=require", "sslmdoe"),
-        ("postgresql://{address}/db?password={password}&sslmode=sometimes", "sometimes"),
+        ("postgresql://ana:{password}@{address}/db?sslmdoe=require", "unknown parameter"),
+        ("postgresql://{address}/db?password={password}&sslmode=sometimes", "verify-full"),
         ("postgresql://ana:{password}@{address}x/db", "URL"),
         ("jdbc:oracle://ana:{password}@{address}/db", "postgresql"),
     ],
@@ -101,11 +118,12 @@ def test_a_bad_url_is_refused_without_its_password(lakemoor: Lakemoor, dead_url:
 
 
 def test_the_password_is_shown_nowhere(lakemoor: Lakemoor, database: Database) -> None:
-    by_parameter = f"{database.bare_url}?user={database.user}&password={database.password}"
+    user = database.for_new_user(password="opening sesame")
+    by_parameter = f"{user.bare_url}?user={user.user}&password={user.password}"
     shown = ["SHOW CATALOGS", "TEST CATALOG c", "SELECT * FROM system.catalogs", "SELECT * FROM system.queries"]
-    for url in (database.url, by_parameter):
-        lakemoor.run(attach(url), *shown).succeeded().hides(database.password)
-        lakemoor.run(attach(url, WAREHOSE="x")).failed("WAREHOSE").hides(database.password)
+    for url in (user.url, by_parameter):
+        lakemoor.run(attach(url), *shown).succeeded().hides(*user.password.split())
+        lakemoor.run(attach(url, WAREHOSE="x")).failed("WAREHOSE").hides(*user.password.split())
 
 
 @pytest.mark.parametrize("query", ["", "?sslmode=prefer", "?sslmode=require"])
@@ -175,6 +193,18 @@ def test_a_lost_connection_is_replaced(lakemoor: Lakemoor, database: Database, w
                     relay.drop_connections()
                 rows = session.rows(statement)
     assert first_column(rows) == [15]
+
+
+@pytest.mark.parametrize("change", ["INSERT INTO c.s.t VALUES (8)", "CREATE TABLE c.s.u AS SELECT 8 AS id"])
+def test_a_commit_whose_reply_is_lost(lakemoor: Lakemoor, database: Database, warehouse: str, change: str) -> None:
+    with Relay(database.address) as relay:
+        url = f"{database.url.replace(database.address, relay.address)}?sslmode=disable"
+        with lakemoor.session(attach(url, WAREHOUSE=warehouse), *ROUND_TRIP) as session:
+            relay.lose_reply_to = b".metadata.json"
+            assert session.rows(change) == [{"count": 1}]
+        assert relay.lose_reply_to is None
+    peer = database.pyiceberg(warehouse)
+    assert sorted(id for name in peer.list_tables("s") for id in ids_in(peer.load_table(name))) == [7, 8]
 
 
 def test_pyiceberg_opens_a_catalog_that_we_began(lakemoor: Lakemoor, database: Database, warehouse: str) -> None:

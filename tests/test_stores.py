@@ -158,3 +158,16 @@ def test_a_catalog_with_wrong_keys_gets_nothing_that_another_has_read(lakemoor: 
     attach = [*stored.attach("allowed"), *stored.attach("denied", stored.store.wrong)]
     outcome = lakemoor.run(*attach, "SELECT sum(id) AS total FROM allowed.s.t", "SELECT count(*) FROM denied.s.t")
     assert outcome.failed(stored.warehouse).results[-1] == [{"total": 6}]
+
+
+@pytest.mark.parametrize("store", ["hdfs"], indirect=True)
+def test_hadoops_spellings_of_a_path(lakemoor: Lakemoor, stored: Stored, tmp_path: Path) -> None:
+    default = f"<property><name>fs.defaultFS</name><value>{stored.store.root}</value></property>"
+    (tmp_path / "core-site.xml").write_text(f"<configuration>{default}</configuration>")
+    lakemoor.environment["HADOOP_CONF_DIR"] = str(tmp_path)
+    for folder in (f"hdfs:/{stored.folder}", f"hdfs:///{stored.folder}", f"{stored.warehouse}/"):
+        assert lakemoor.column(f"SELECT sum(id) FROM iceberg_scan('{folder}/s/t')") == [6]
+
+
+def test_an_unknown_scheme_is_not_taken_for_a_local_folder(lakemoor: Lakemoor) -> None:
+    lakemoor.run("CREATE TABLE t (id BIGINT) WITH (location = 'dbfs:/t')").failed("dbfs", "not supported")

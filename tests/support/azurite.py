@@ -38,7 +38,7 @@ class Azurite:
     def files(self, folder: str) -> dict[str, bytes]:
         """By their paths in the container."""
         container = f"{self.endpoint}/lake"
-        listing = requests.get(f"{container}?restype=container&comp=list&prefix={folder}/&{self.sas()}")
+        listing = requests.get(f"{container}?restype=container&comp=list&prefix={quote(folder)}/&{self.sas()}")
         names = [name.text for name in ElementTree.fromstring(listing.content).iterfind("Blobs/Blob/Name")]
         return {name: requests.get(f"{container}/{quote(name)}?{self.sas()}").content for name in names}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,6 +17,7 @@ from tests.support.connection import Connection
 from tests.support.database import new_database
 from tests.support.fake_services import FakeFabric, FakePolaris, FakeS3Tables, FakeService, FakeUnity
 from tests.support.lake import open_catalog
+from tests.support.referees import GlueVersions, Queue
 from tests.support.testbed import S3, setting, unique
 
 
@@ -56,8 +57,8 @@ class Kind:
     """It can drop a table with its data."""
     must_purge: bool = False
     """It cannot drop a table without its data."""
-    commits_race: bool = False
-    """The server accepts two conflicting commits if they arrive together, so tests must queue them."""
+    referee: type[Queue] | None = None
+    """The server would accept two conflicting commits, so this must stand in front of it when writers race."""
 
 
 @contextmanager
@@ -71,6 +72,7 @@ def rest() -> Service:
     return Service(Connection("iceberg_rest", url, s3.options), peer, _address(url), "s3://lake")
 
 
+@cache
 def rest_with_sigv4() -> Service:
     s3, url = S3.of("REST_AUTH_S3"), setting("REST_AUTH")
     signing = {"rest.sigv4-enabled": "true", "rest.signing-name": "s3tables", "rest.signing-region": s3.region}
@@ -95,6 +97,7 @@ def hms() -> Service:
     return Service(Connection("hms", address, s3.options), peer, address)
 
 
+@cache
 def glue(region: str = "us-east-1") -> Service:
     s3, url, warehouse = S3.of("S3"), setting("AWS"), "s3://lake/glue"
     client = {"glue.endpoint": url, "glue.region": region}
@@ -151,7 +154,7 @@ def _address(url: str) -> str:
     return urlsplit(url).netloc
 
 
-_SEAWEEDFS = {"purges": True, "refuses_capitals": True, "commits_race": True}
+_SEAWEEDFS = {"purges": True, "refuses_capitals": True, "referee": Queue}
 
 KINDS = {
     "sqlite": Kind(sqlite),
@@ -159,7 +162,7 @@ KINDS = {
     "rest-oauth2": Kind(partial(running, rest_with_oauth2), **_SEAWEEDFS),
     "rest-sigv4": Kind(partial(running, rest_with_sigv4), **_SEAWEEDFS),
     "hms": Kind(partial(running, hms), lower_case=True, flat=True),
-    "glue": Kind(partial(running, glue), lower_case=True, flat=True),
+    "glue": Kind(partial(running, glue), lower_case=True, flat=True, referee=GlueVersions),
     "postgres": Kind(partial(jdbc, "postgres")),
     # pyiceberg makes the catalog's tables, and leaves them the server's collation.
     "mariadb": Kind(partial(jdbc, "mariadb"), case_blind=True),

@@ -18,6 +18,8 @@ class Relay(ThreadingTCPServer):
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.clients: list[socket.socket] = []
         self.down = False
+        self.lose_reply_to: bytes | None = None
+        """The next request that holds this reaches the server, but its client is cut off."""
 
     def drop_connections(self) -> None:
         for client in self.clients:
@@ -45,18 +47,20 @@ class _Link(BaseRequestHandler):
             return
         self.server.clients.append(self.request)
         with socket.create_connection(self.server.upstream) as upstream:
-            replies = threading.Thread(target=_copy, args=(upstream, self.request), daemon=True)
+            replies = threading.Thread(target=self._copy, args=(upstream, self.request), daemon=True)
             replies.start()
-            _copy(self.request, upstream)
+            self._copy(self.request, upstream)
             replies.join()
 
-
-def _copy(source: socket.socket, sink: socket.socket) -> None:
-    with suppress(OSError):
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while data := source.recv(65536):
-            sink.sendall(data)
-    _hang_up(sink)
+    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                if source is self.request and (marker := self.server.lose_reply_to) and marker in data:
+                    self.server.lose_reply_to = None
+                    _hang_up(source)
+                sink.sendall(data)
+        _hang_up(sink)
 
 
 def _hang_up(connection: socket.socket) -> None:

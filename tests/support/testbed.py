@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import botocore.session
 from botocore.client import BaseClient
 
+_BOTOCORE = botocore.session.Session()  # one for all, because each loads the services' models anew
+
 
 def setting(name: str) -> str:
     if f"TESTBED_{name}" not in os.environ:
@@ -92,7 +94,7 @@ class S3:
         return settings | ({"SESSION_TOKEN": self.token} if self.token else {})
 
     def _client(self, service: str) -> BaseClient:
-        return botocore.session.Session().create_client(
+        return _BOTOCORE.create_client(
             service,
             endpoint_url=self.endpoint,
             region_name=self.region,
