@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.fake_aws_identity import PROOF, FakeAwsIdentity
 from tests.support.fake_glue import ACCOUNT, REGION, USER, Call, FakeGlue, Keys, Proceed, error, refuse
-from tests.support.lake import ids, write
+from tests.support.lake import Lake, ids, write
 from tests.support.lakemoor import Lakemoor, first_column
 from tests.support.s3_proxy import S3Proxy, refusal
 from tests.support.server import Reply
@@ -145,6 +145,18 @@ def test_a_profile_gives_its_keys_and_its_region(
     assert glue.signing_keys() == storage.keys_for("/") == {keys.id}
 
 
+@pytest.mark.parametrize("kind", ["glue", "sqlite"])
+def test_storage_is_in_the_profiles_region(
+    lakemoor: Lakemoor, glue: FakeGlue, lake: Lake, storage: S3Proxy, keys: Keys, kind: str
+) -> None:
+    aws_file(lakemoor, "credentials", profile("default", keys))
+    aws_file(lakemoor, "config", f"[default]\nregion = {REGION}\n")
+    storage.gate = lambda _: refusal(403, "AccessDenied")
+    attach = glue.attach(keys=None, region=None) if kind == "glue" else f"ATTACH '{lake.folder}' AS glue (TYPE sqlite)"
+    create = f"CREATE TABLE glue.s.t (id BIGINT) WITH (location = 's3://lake/{unique('t')}')"
+    lakemoor.run(attach, create).failed("AccessDenied", REGION)
+
+
 def test_a_named_profile_comes_before_keys_in_the_environment(lakemoor: Lakemoor, glue: FakeGlue, keys: Keys) -> None:
     aws_file(lakemoor, "credentials", profile("work", keys))
     lakemoor.environment |= USER.environment
@@ -234,6 +246,15 @@ def test_keys_that_glue_calls_expired_are_renewed(
     glue.intercept("GetTable", expire_first)
     assert lakemoor.column(glue.attach(keys=None), SUM) == [3]
     assert len(glue.received("GetTable")) == 2
+
+
+def test_a_commit_whose_keys_expired_is_sent_again(
+    lakemoor: Lakemoor, glue: FakeGlue, identity: FakeAwsIdentity
+) -> None:
+    container(lakemoor, identity)
+    glue.intercept("UpdateTable", refuse("ExpiredTokenException", "The security token is expired"), times=1)
+    assert lakemoor.column(glue.attach(keys=None), "INSERT INTO glue.s.orders VALUES (4)", SUM) == [7]
+    assert len({call.signer.key for call in glue.received("UpdateTable")}) == 2
 
 
 def test_keys_that_storage_calls_expired_are_renewed(
@@ -403,3 +424,20 @@ def test_attach_sends_a_shared_secret_to_no_endpoint_outside_its_scope(
     share(lakemoor, keys, OUR_CATALOG, "s3://lake/", glue.url)
     lakemoor.run(attach_shared(glue, f"S3_ENDPOINT '{storage.url}'"), SUM).failed(OUT_OF_SCOPE)
     assert storage.accesses == []
+
+
+@pytest.mark.parametrize(
+    ("role", "options"),
+    [(CATALOG_ROLE, CATALOG_ROLE_OPTIONS), (STORAGE_ROLE, STORAGE_ROLE_OPTIONS)],
+    ids=["catalog", "storage"],
+)
+def test_attach_assumes_a_role_with_a_shared_secret_only_if_it_is_in_the_scope(
+    lakemoor: Lakemoor, glue: FakeGlue, identity: FakeAwsIdentity, keys: Keys, role: str, options: str
+) -> None:
+    share(lakemoor, keys, OUR_CATALOG, "s3://lake/", glue.url)
+    lakemoor.run(attach_shared(glue, options), SUM).failed(OUT_OF_SCOPE, role)
+    assert identity.grants == []
+
+    share(lakemoor, keys, OUR_CATALOG, "s3://lake/", glue.url, role)
+    assert lakemoor.column(attach_shared(glue, options), SUM) == [3]
+    assert {grant.to for grant in identity.grants} == {role}

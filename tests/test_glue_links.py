@@ -68,6 +68,14 @@ def test_dropping_a_table_link_leaves_its_target(lakemoor: Lakemoor, glue: FakeG
     assert (glue.tables(), ids_in(target)) == ({}, [1, 2])
 
 
+@pytest.mark.parametrize("how", ["", "CASCADE"])
+def test_dropping_a_database_link_leaves_its_target(
+    lakemoor: Lakemoor, glue: FakeGlue, target: Table, how: str
+) -> None:
+    assert "linked" not in lakemoor.column(glue.attach(), f"DROP SCHEMA glue.linked {how}", "SHOW SCHEMAS FROM glue")
+    assert ids_in(target) == [1, 2]
+
+
 @pytest.mark.usefixtures("target")
 def test_a_link_may_lead_to_a_link(lakemoor: Lakemoor, glue: FakeGlue) -> None:
     link_table(glue, "second", to="link")

@@ -89,10 +89,12 @@ def test_a_broken_table_is_a_notice_until_it_is_queried(lakemoor: Lakemoor, glue
 
 def test_a_denied_table_does_not_fail_the_columns_of_the_rest(lakemoor: Lakemoor, glue: FakeGlue) -> None:
     def deny(call: Call, proceed: Proceed) -> Reply:
-        denied = call.body["Name"] == "salaries"
+        denied = call.body["DatabaseName"] == "payroll"
         return error("AccessDeniedException", "Insufficient Lake Formation permission(s)") if denied else proceed()
 
-    write(glue.catalog, "s.salaries", ids([1]))
+    # Glue lists only the tables that we may get, but a link is listed whoever owns its target.
+    target = {"CatalogId": "222222222222", "DatabaseName": "payroll", "Name": "all"}
+    glue.put_table("s", {"Name": "salaries", "TargetTable": target})
     glue.intercept("GetTable", deny)
     outcome = lakemoor.run(glue.attach(), COLUMNS).succeeded()
     assert first_column(outcome.results[-1]) == ["orders"]
@@ -115,8 +117,12 @@ def test_a_denied_database_is_a_notice_until_it_is_named(lakemoor: Lakemoor, glu
 
 @pytest.mark.parametrize(
     ("operation", "statement"),
-    [("GetTables", "SHOW TABLES FROM glue.s"), ("GetTables", TABLES), ("GetTable", COLUMNS)],
-    ids=["show", "tables", "columns"],
+    [
+        ("GetTables", "SHOW TABLES FROM glue.s"),
+        ("GetTables", COLUMNS),
+        ("GetTable", f"{COLUMNS} AND table_schema = 's' AND table_name = 'orders'"),
+    ],
+    ids=["show", "columns", "one-table"],
 )
 def test_an_outage_is_never_an_empty_list(lakemoor: Lakemoor, glue: FakeGlue, operation: str, statement: str) -> None:
     glue.intercept(operation, refuse("InternalServiceException", "out of order", 500))

@@ -151,7 +151,11 @@ def test_a_missing_table_is_not_found(lakemoor: Lakemoor, glue: FakeGlue) -> Non
 @pytest.mark.parametrize("reply", [Reply(404, b"<html>nginx</html>"), Reply(200, b"<html>Sign in</html>")])
 def test_a_web_page_is_not_a_missing_table(lakemoor: Lakemoor, glue: FakeGlue, reply: Reply) -> None:
     glue.intercept("GetTable", lambda *_: reply)
-    lakemoor.run(glue.attach(), "DROP TABLE IF EXISTS glue.s.orders").failed("orders")
+    outcome = lakemoor.run(glue.attach(), SUM).failed("orders", "GetTable")
+    assert "does not exist" not in outcome.stderr
+    glue.intercept("GetTables", lambda *_: reply)
+    lakemoor.run(glue.attach(), "SHOW TABLES FROM glue.s").failed("GetTables")
+    lakemoor.run(glue.attach(), "DROP TABLE IF EXISTS glue.s.orders").failed("GetTables")
 
 
 def test_a_wrong_key_says_what_failed_and_what_to_try(lakemoor: Lakemoor, glue: FakeGlue) -> None:

@@ -7,7 +7,7 @@ import pytest
 from hive_metastore import ttypes
 from pyiceberg.table import Table
 
-from tests.support.fake_hms import Call, Database, HangUp, HmsProxy, Proceed, lose_reply, real_client, throw
+from tests.support.fake_hms import Call, Database, HangUp, HmsProxy, Proceed, RealClient, lose_reply, throw
 from tests.support.lake import ids, ids_in
 from tests.support.lakemoor import Lakemoor
 
@@ -39,7 +39,7 @@ def attach(database: Database, proxy: HmsProxy) -> str:
 
 def store(entry: ttypes.Table) -> None:
     """Changes a table's entry without taking its lock."""
-    with real_client() as client:
+    with RealClient() as client:
         client.alter_table(entry.dbName, entry.tableName, entry)
 
 
@@ -162,6 +162,21 @@ def test_a_lock_whose_reply_is_lost_is_found_by_its_agent(
     assert (ids_in(table), database.locks()) == ([1, 2], set())
 
 
+def test_a_lock_that_arrives_after_we_began_to_look_is_found(
+    lakemoor: Lakemoor, database: Database, table: Table, proxy: HmsProxy, attach: str
+) -> None:
+    def arrive_afterwards(_: Call, proceed: Proceed) -> ttypes.ShowLocksResponse:
+        none_yet = proceed()
+        with RealClient() as client:
+            client.lock(proxy.received("lock")[0].rqst)
+        return none_yet
+
+    proxy.intercept("lock", throw(HangUp()), times=1)
+    proxy.intercept("show_locks", arrive_afterwards, times=1)
+    lakemoor.run(attach, INSERT).succeeded()
+    assert (ids_in(table), database.locks()) == ([1, 2], set())
+
+
 def test_another_writers_lock_is_not_taken_for_our_lost_one(
     lakemoor: Lakemoor, database: Database, table: Table, proxy: HmsProxy, attach: str
 ) -> None:
@@ -194,6 +209,16 @@ def test_a_commit_whose_unlock_fails_has_still_succeeded(
     assert ids_in(table) == [1, 2]
 
 
+def test_a_lock_that_could_not_be_given_back_is_named(
+    lakemoor: Lakemoor, database: Database, table: Table, proxy: HmsProxy, attach: str
+) -> None:
+    proxy.intercept("unlock", throw(HangUp()))
+    outcome = lakemoor.run(attach, INSERT).succeeded()
+    (left,) = database.locks()
+    assert f"lock {left}" in outcome.stderr
+    assert ids_in(table) == [1, 2]
+
+
 def test_an_unlock_that_did_not_arrive_is_sent_again(
     lakemoor: Lakemoor, database: Database, table: Table, proxy: HmsProxy, attach: str
 ) -> None:
@@ -218,6 +243,24 @@ def test_a_commit_that_landed_succeeds_once(
     proxy.intercept("unlock", overtake, times=1)
     assert lakemoor.rows(attach, INSERT) == [{"count": 1}]
     assert (len(proxy.received(ALTER)), ids_in(table), database.locks()) == (1, [1, 2, 100], set())
+
+
+def test_a_commit_that_lands_just_after_its_reply_is_lost_does_so_under_the_lock(
+    lakemoor: Lakemoor, database: Database, table: Table, proxy: HmsProxy, attach: str
+) -> None:
+    locks_on_landing = []
+
+    def land_after_the_first_look(_: Call, proceed: Proceed) -> ttypes.GetTableResult:
+        result = proceed()
+        if proxy.received(ALTER) and not locks_on_landing:
+            locks_on_landing.append(len(database.locks()))
+            store(proxy.received(ALTER)[0].new_tbl)
+        return result
+
+    proxy.intercept(ALTER, throw(HangUp()))
+    proxy.intercept("get_table_req", land_after_the_first_look)
+    assert lakemoor.rows(attach, INSERT) == [{"count": 1}]
+    assert (locks_on_landing, ids_in(table), database.locks()) == ([1], [1, 2], set())
 
 
 def test_a_commit_that_may_yet_land_fails_and_keeps_its_files(

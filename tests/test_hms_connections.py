@@ -114,7 +114,7 @@ def test_connections_that_the_server_closed_while_idle_are_replaced(
         ("get_all_tables", "SHOW TABLES"),
         ("get_table_objects_by_name_req", "SHOW TABLES"),
         ("get_all_tables", "SELECT * FROM information_schema.tables"),
-        ("get_table_req", "SELECT * FROM information_schema.columns"),
+        ("get_table_objects_by_name_req", "SELECT * FROM information_schema.columns"),
     ],
 )
 def test_an_outage_is_never_an_empty_list(
@@ -169,12 +169,12 @@ def reply_header(name: str, sequence: int) -> bytes:
 
 
 @pytest.mark.parametrize("result", BAD_RESULTS)
-def test_a_malformed_result_is_an_error(lakemoor: Lakemoor, database: Database, proxy: HmsProxy, result: str) -> None:
+def test_a_malformed_result_is_an_error(lakemoor: Lakemoor, proxy: HmsProxy, result: str) -> None:
     def garble(call: Call, _: Proceed) -> None:
         raise HangUp(reply_header(call.name, call.sequence) + BAD_RESULTS[result])
 
-    proxy.intercept("get_all_tables", garble)
-    lakemoor.run(database.attach(proxy.address), "SHOW TABLES").failed("hms")
+    proxy.intercept("get_all_databases", garble)
+    lakemoor.run(f"ATTACH '{proxy.address}' AS hms (TYPE hms)").failed("hms")
 
 
 def test_the_reply_to_another_call_is_not_believed(lakemoor: Lakemoor, database: Database, proxy: HmsProxy) -> None:

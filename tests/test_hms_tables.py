@@ -116,6 +116,15 @@ def test_a_table_that_throws_does_not_break_a_listing(lakemoor: Lakemoor, databa
     assert first_column(outcome.results[-1]) == ["orders"]
     assert "awkward" in outcome.stderr
     lakemoor.run(attach, "SELECT * FROM awkward").failed("awkward", complaint)
+    lakemoor.run(attach, "DROP TABLE awkward").failed("awkward")  # for all we know, it is not Iceberg
+
+
+def test_many_tables_that_throw_are_an_outage(lakemoor: Lakemoor, database: Database, proxy: HmsProxy) -> None:
+    proxy.intercept("get_all_tables", lambda *_: [f"t{number}" for number in range(200)])
+    for name in NEW_CALLS:
+        proxy.intercept(name, throw(ttypes.MetaException("Communications link failure")))
+    lakemoor.run(database.attach(proxy.address), "SHOW TABLES").failed("Communications link failure")
+    assert len(proxy.calls) < 50
 
 
 @pytest.mark.parametrize("statement", ["SHOW TABLES", "SELECT * FROM information_schema.tables"])

@@ -5,7 +5,7 @@ import socket
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -54,15 +54,17 @@ def lose_reply(_: Call, proceed: Proceed) -> NoReturn:
     raise HangUp
 
 
-@contextmanager
-def real_client() -> Iterator[ThriftHiveMetastore.Client]:
-    host, port = setting("HMS").split(":")
-    transport = TBufferedTransport(TSocket(host, int(port)))
-    transport.open()
-    try:
-        yield ThriftHiveMetastore.Client(TBinaryProtocol(transport))
-    finally:
-        transport.close()
+class RealClient:
+    """A connection to the real metastore. Thrift's exceptions are immutable, which `contextmanager` cannot bear."""
+
+    def __enter__(self) -> ThriftHiveMetastore.Client:
+        host, port = setting("HMS").split(":")
+        self._transport = TBufferedTransport(TSocket(host, int(port)))
+        self._transport.open()
+        return ThriftHiveMetastore.Client(TBinaryProtocol(self._transport))
+
+    def __exit__(self, *_: object) -> None:
+        self._transport.close()
 
 
 class Database:
@@ -82,23 +84,23 @@ class Database:
         return write(self.catalog, f"{self.name}.{table}", ids(values))
 
     def entry(self, table: str) -> ttypes.Table:
-        with real_client() as client:
+        with RealClient() as client:
             return client.get_table(self.name, table)
 
     def lock(self, table: str) -> int:
         """Takes the table's lock as another writer would."""
         component = ttypes.LockComponent(ttypes.LockType.EXCLUSIVE, ttypes.LockLevel.TABLE, self.name, table)
-        with real_client() as client:
+        with RealClient() as client:
             return client.lock(ttypes.LockRequest([component], user="other", hostname="elsewhere")).lockid
 
     def unlock(self, lock: int) -> None:
-        with real_client() as client:
+        with RealClient() as client:
             client.unlock(ttypes.UnlockRequest(lock))
 
-    def locks(self) -> set[int]:
+    def locks(self, table: str | None = None) -> set[int]:
         """Both held and waiting."""
-        with real_client() as client:
-            return {lock.lockid for lock in client.show_locks(ttypes.ShowLocksRequest(self.name)).locks or []}
+        with RealClient() as client:
+            return {lock.lockid for lock in client.show_locks(ttypes.ShowLocksRequest(self.name, table)).locks or []}
 
     def __enter__(self) -> Self:
         self.catalog.create_namespace(self.name, {"location": self.location})
@@ -107,8 +109,9 @@ class Database:
     def __exit__(self, *_: object) -> None:
         for lock in self.locks():
             self.unlock(lock)
-        with real_client() as client, suppress(ttypes.NoSuchObjectException):
-            client.drop_database(self.name, deleteData=False, cascade=True)
+        with RealClient() as client:
+            if self.name in client.get_all_databases():
+                client.drop_database(self.name, deleteData=False, cascade=True)
 
 
 class TcpServer:
@@ -205,7 +208,7 @@ class HmsProxy(TcpServer):
         if self._framed and connection.recv(1, socket.MSG_PEEK) >= b"\x80":
             raise HangUp  # An unframed message looks like a frame of negative size.
         protocol = TBinaryProtocol((TFramedTransport if self._framed else TBufferedTransport)(stream), strictRead=True)
-        with real_client() as upstream:
+        with RealClient() as upstream:
             while True:
                 name, _, sequence = protocol.readMessageBegin()
                 arguments = getattr(ThriftHiveMetastore, f"{name}_args")()
