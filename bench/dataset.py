@@ -19,12 +19,13 @@ class Dataset:
     metadata_files: dict[str, str]
     data_files: dict[str, list[str]]
 
-    def fill_os_cache(self) -> None:
-        for path in self.folder.glob("warehouse/**/*"):
-            if path.is_file():
-                with path.open("rb") as file:
-                    while file.read(1 << 20):
-                        pass
+
+def fill_os_cache(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("rb") as file:
+                while file.read(1 << 20):
+                    pass
 
 
 def prepare(home: Path, scale: float) -> Dataset:

@@ -24,6 +24,9 @@ class Setup:
         """Written on first use."""
         return prepare(self.home, self.scale)
 
+    def python(self, environment: str) -> Path:
+        return self.home / environment / "bin" / "python"
+
 
 class Session(Protocol):
     def run(self, sql: str) -> Answer: ...

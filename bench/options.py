@@ -14,6 +14,7 @@ STARTUP = "startup"
 LISTING = "listing"
 
 _ENGINES = (lakemoor.NAME, *peer.NAMES)
+_FORMATS = ("delta", "hive", "orc", "avro", "text", "paimon", "hudi")
 _Number = TypeVar("_Number", int, float)
 
 
@@ -21,12 +22,18 @@ class Options(argparse.Namespace):
     binary: Path | None
     engines: list[str]
     queries: list[str]
+    formats: list[str]
+    metastore: str
     scale: float
     tables: int
     latency: float
     threads: int
     rounds: int
     timeout: float
+
+    @property
+    def numbers(self) -> list[int]:
+        return [int(name) for name in self.queries if name.isdigit()]
 
 
 def parse() -> Options:
@@ -41,6 +48,8 @@ def parse() -> Options:
         default=queries,
         help=f"some of 1 to 22, {STARTUP} and {LISTING}, such as 1,6",
     )
+    add("--formats", type=_some_of(_FORMATS), default=[], help=f"time these instead: some of {','.join(_FORMATS)}")
+    add("--metastore", default=os.environ.get("TESTBED_HMS", ""), metavar="HOST:PORT", help="default: the testbed's")
     add("--scale", type=_positive(float), default=1.0, help="TPC-H scale factor (default: 1)")
     add("--tables", type=_positive(int), default=2000, help=f"tables in the catalog of {LISTING} (default: 2000)")
     add("--latency", type=_positive(float), default=20.0, help="ms that this catalog adds to a request (default: 20)")
@@ -54,6 +63,13 @@ def parse() -> Options:
         if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
             parser.error(f"--binary: {options.binary} is not a program")
         options.binary = options.binary.resolve()
+    if options.formats:
+        if not options.metastore:
+            parser.error("--formats needs --metastore, or the environment of a testbed that runs hms")
+        if options.engines != list(_ENGINES):
+            parser.error("--formats chooses its own engines")
+        if options.queries != queries and {STARTUP, LISTING} & set(options.queries):
+            parser.error(f"--formats has no {STARTUP} or {LISTING}")
     if options.queries == [STARTUP] and options.rounds != 1:
         parser.error(f"--rounds does not apply to {STARTUP}")
     if set(options.queries) <= {STARTUP, LISTING} and not {lakemoor.NAME, peer.DUCKDB_1} & set(options.engines):

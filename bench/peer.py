@@ -3,7 +3,7 @@
 import json
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -15,6 +15,8 @@ POLARS = "polars"
 DUCKDB_2 = "duckdb-2.0"
 DUCKDB_1 = "duckdb-1.5"
 NAMES = (POLARS, DUCKDB_2, DUCKDB_1)
+
+_ENVIRONMENTS = {DUCKDB_1: "venv-duckdb-1.5", "pypaimon": "venv-paimon"}
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,26 @@ class PeerSession:
 
 
 @dataclass(frozen=True)
-class Peer:
-    name: str
+class Program:
     setup: Setup
+    peer: str
+    command: Sequence[str]
+    """A module in `peers/`, and its arguments."""
 
     @contextmanager
     def start(self) -> Iterator[PeerSession]:
+        with _spawn(self.setup, self.peer, *self.command) as child:
+            yield PeerSession(child)
+
+
+@dataclass(frozen=True)
+class Peer:
+    """On the Iceberg tables."""
+
+    name: str
+    setup: Setup
+
+    def start(self) -> AbstractContextManager[PeerSession]:
         threads = str(self.setup.threads)
         metadata_files = json.dumps(self.setup.dataset.metadata_files)
         program = {
@@ -44,8 +60,7 @@ class Peer:
             DUCKDB_2: ["duckdb_queries", threads, "parquet", json.dumps(self.setup.dataset.data_files)],
             DUCKDB_1: ["duckdb_queries", threads, "iceberg", metadata_files],
         }[self.name]
-        with _spawn(self.setup, self.name, *program) as child:
-            yield PeerSession(child)
+        return Program(self.setup, self.name, program).start()
 
 
 def start_and_run_duckdb(setup: Setup, table: str, sql: str) -> Answer:
@@ -62,7 +77,7 @@ def list_with_duckdb(setup: Setup, url: str, only: tuple[str, str] | None) -> An
 
 
 def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> AbstractContextManager[Child]:
-    python = setup.home / ("venv-duckdb-1.5" if peer == DUCKDB_1 else "venv") / "bin" / "python"
+    python = setup.python(_ENVIRONMENTS.get(peer, "venv"))
     environment = os.environ | {"POLARS_MAX_THREADS": str(setup.threads)}
     return spawn([python, "-P", "-m", f"bench.peers.{module}", *arguments], environment, setup.timeout)
 

@@ -1,6 +1,7 @@
 """Prints the figures."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import fsum
 from statistics import geometric_mean
 
 from bench.lakemoor import NAME as OURS
@@ -14,7 +15,9 @@ _FAILED = ("failed", "", "")
 class Table:
     """A line for each query as it finishes, then the summary."""
 
-    def __init__(self, engines: Sequence[str]) -> None:
+    def __init__(self, engines: Sequence[str], quotients: Sequence[tuple[str, str]] = ()) -> None:
+        """The summary divides the times of the first engine of each of `quotients` by those of the second."""
+        self._quotients = quotients
         self._results: dict[str, list[Measurement]] = {name: [] for name in engines}
         self._has_ratios = OURS in engines and len(engines) > 1
 
@@ -23,16 +26,29 @@ class Table:
         print((" " * 10 + "".join(f"{title:>24}" for title in titles)).rstrip())
         _print_line("ms", [("first", "warm", "MiB")] * len(self._results), ("first", "warm") * self._has_ratios)
 
-    def print_query(self, number: int, measurements: Mapping[str, Measurement]) -> None:
+    def print_query(self, label: str, measurements: Mapping[str, Measurement]) -> None:
         for name, measurement in measurements.items():
             self._results[name].append(measurement)
-        self._print(f"Q{number}", {name: [measurements[name]] for name in self._results}, sum, sum, ratios=True)
+        self._print(label, {name: [measurements[name]] for name in self._results}, sum, sum, ratios=True)
 
     def print_summary(self) -> None:
         print()
         self._print("total", self._results, sum, None, ratios=True)
         self._print("geomean", self._results, geometric_mean, None, ratios=True)
         self._print("maximum", self._results, max, max, ratios=False)
+        for dividend, divisor in self._quotients:
+            self._print_quotient(dividend, divisor)
+
+    def _print_quotient(self, dividend: str, divisor: str) -> None:
+        above, below = self._results[dividend], self._results[divisor]
+        if any(m.failure for m in (*above, *below)):
+            return
+        parts = []
+        for label, combine in (("total", fsum), ("geomean", geometric_mean)):
+            first = combine([m.first for m in above]) / combine([m.first for m in below])
+            warm = combine([m.warm for m in above]) / combine([m.warm for m in below])
+            parts.append(f"{label} {first:.2f}x first, {warm:.2f}x warm")
+        print(f"{dividend} / {divisor}:", "; ".join(parts))
 
     def _print(
         self,

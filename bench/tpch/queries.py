@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -44,3 +45,7 @@ def variants(number: int, scale: float) -> list[Query]:
     sets = tomllib.loads((FOLDER / "parameters.toml").read_text(), parse_float=Decimal)[name]
     fraction = f"{0.0001 / scale:.10f}".rstrip("0")
     return [Query(number, template.format(fraction=fraction, **values)) for values in sets]
+
+
+def labelled(numbers: Iterable[int], scale: float) -> dict[str, list[Query]]:
+    return {f"Q{number}": variants(number, scale) for number in numbers}

@@ -1,0 +1,1 @@
+"""The same rows in other table and file formats."""
