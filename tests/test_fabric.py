@@ -66,9 +66,13 @@ def test_a_delta_table_is_found_by_four_parts_and_refused(lakemoor: Lakemoor, fa
     assert fabric.received("unity_table")[-1].path == f"{fabric.api}/tables/sales.Lakehouse.s.Clicks"
 
 
-def test_an_outage_of_the_delta_api_is_not_a_shorter_list(lakemoor: Lakemoor, fabric: FakeFabric) -> None:
-    fabric.intercept("unity_tables", lambda *_: unity_error(503, "TEMPORARILY_UNAVAILABLE", "down for repairs"))
-    lakemoor.run(*fabric.statements(), SHOW).failed("fake", "down for repairs")
+@pytest.mark.parametrize("operation", ["unity_tables", "list_tables"])
+@pytest.mark.parametrize("status", [400, 503])
+def test_a_failure_of_either_api_is_not_a_shorter_list(
+    lakemoor: Lakemoor, fabric: FakeFabric, operation: str, status: int
+) -> None:
+    fabric.intercept(operation, lambda *_: unity_error(status, "FAILURE", "not today"))
+    lakemoor.run(*fabric.statements(), SHOW).failed("fake", "not today")
 
 
 @pytest.mark.parametrize("kind", ["azure", "oauth2", "bearer"])

@@ -271,3 +271,23 @@ def test_if_exists_and_suggestions_do_not_reveal_a_hidden_schema(lakemoor: Lakem
     hidden, absent = (lakemoor.run(attach, f"DROP TABLE IF EXISTS fake.{name}.t") for name in ("salaries", "salarium"))
     assert (hidden.status, hidden.stderr) == (absent.status, absent.stderr.replace("salarium", "salaries"))
     assert ids_in(table) == [1]
+
+
+def test_a_dot_in_a_schemas_name_does_not_nest_it(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    # pyiceberg stores both spellings alike, so the fake is told which one exists.
+    fake.catalog.create_namespace("s.private")
+    write(fake.catalog, "s.private.t", ids([7]))
+    top = [["s"], ["s.private"]]
+    fake.intercept(
+        "list_namespaces", lambda request, _: Reply.json({"namespaces": top * ("parent" not in request.query)})
+    )
+    for operation in ("load_namespace", "list_tables", "load_table"):
+        fake.intercept(operation, only_for("%1F", error(404, "NoSuchNamespaceException", "no such namespace")))
+    select = 'SELECT id FROM fake."s.private".t'
+    assert lakemoor.column(fake.attach(), select) == [7]
+
+    narrow = fake.attach("SCHEMAS ('s')")
+    assert lakemoor.column(narrow, "SHOW SCHEMAS FROM fake") == ["s"]
+    assert lakemoor.column(narrow, COLUMNS) == ["s.a", "s.b", "s.c"]
+    assert lakemoor.rows(narrow, NAMES.format("columns", "table_schema = 's.private' AND table_name = 't'")) == []
+    lakemoor.run(narrow, select).failed("private")

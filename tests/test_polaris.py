@@ -71,9 +71,18 @@ def test_only_reading_data_asks_for_credentials(lakemoor: Lakemoor, polaris: Fak
     assert [DELEGATION in request.headers for request in polaris.received("load_table")] == [False, False, True]
 
 
-def test_a_catalog_that_cannot_vend_is_asked_again_without(lakemoor: Lakemoor, polaris: FakePolaris) -> None:
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, "IllegalArgumentException", "Credential vending was requested, but none is available"),
+        error(403, "ForbiddenException", "Access Delegation is not enabled for this catalog."),
+    ],
+    ids=["400", "403"],
+)
+def test_a_catalog_that_cannot_vend_is_asked_again_without(
+    lakemoor: Lakemoor, polaris: FakePolaris, refusal: Reply
+) -> None:
     def cannot_vend(request: Request, proceed: Proceed) -> Reply:
-        refusal = error(400, "IllegalArgumentException", "Credential vending was requested, but none is available")
         return refusal if DELEGATION in request.headers else proceed()
 
     polaris.intercept("load_table", cannot_vend)

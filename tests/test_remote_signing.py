@@ -11,13 +11,14 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pyiceberg.table import Table
 
-from tests.support.fake_rest import READS, FakeRest, refuse
+from tests.support.fake_rest import READS, WRITES, FakeRest, error, refuse
 from tests.support.lake import ids, ids_in, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.s3_proxy import S3Proxy
 from tests.support.server import Reply, Request, Server
 from tests.support.testbed import S3, unique
 
+DELEGATION = "X-Iceberg-Access-Delegation"
 SUM = "SELECT sum(id) FROM fake.s.t"
 LOGIN = "CREATE SECRET login (TYPE oauth2, CLIENT_ID 'app', CLIENT_SECRET 'client-secret')"
 
@@ -37,12 +38,12 @@ def sign(request: Request, *_: object, move: tuple[str, str] = ("", "")) -> Repl
     return Reply.json({"uri": signed.url, "headers": {name: [value] for name, value in signed.headers.items()}})
 
 
-def signing(fake: FakeRest, config: dict[str, str] | None = None, **more: object) -> None:
+def signing(fake: FakeRest, config: dict[str, str] | None = None, unasked: bool = False, **more: object) -> None:
     s3 = S3.of("S3")
     usual = {"s3.remote-signing-enabled": "true", "s3.endpoint": s3.endpoint, "client.region": s3.region}
 
     def access(request: Request) -> dict[str, Any]:
-        asked = "remote-signing" in request.headers.get("X-Iceberg-Access-Delegation", "").split(",")
+        asked = unasked or request.headers[DELEGATION] == "remote-signing"
         named = {name.replace("_", "-"): value for name, value in more.items()}
         return {"config": usual | (config or {}), **named} if asked else {}
 
@@ -57,6 +58,7 @@ def signed(fake: FakeRest) -> list[dict[str, Any]]:
 def fake(tmp_path: Path) -> Iterator[FakeRest]:
     with FakeRest(tmp_path, **S3.of("S3").pyiceberg) as server:
         signing(server)
+        server.offer(*READS, *WRITES, "sign")
         server.intercept("sign", sign)
         yield server
 
@@ -68,11 +70,31 @@ def table(fake: FakeRest) -> Table:
 
 def test_every_read_is_signed_by_the_catalog_and_not_by_our_keys(lakemoor: Lakemoor, fake: FakeRest) -> None:
     with S3Proxy(S3.of("S3").endpoint) as proxy:
-        signing(fake, {"s3.endpoint": proxy.url})
+        signing(fake, {"s3.endpoint": proxy.url}, unasked=True)
         assert lakemoor.column(fake.attach("S3_ACCESS_KEY 'ours'", "S3_SECRET_KEY 'wrong'"), SUM) == [6]
     assert len(signed(fake)) == len(proxy.accesses)
     assert {(each["method"], each["region"]) for each in signed(fake)} == {("GET", S3.of("S3").region)}
     assert not any("authorization" in map(str.lower, each["headers"]) for each in signed(fake))
+
+
+def test_signing_is_asked_for_only_when_there_are_no_keys(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    # Some servers compare the whole header, and refuse a list.
+    for options in ([S3.of("S3").attach_options], []):
+        assert lakemoor.column(fake.attach(*options), SUM) == [6]
+    asked = [request.headers[DELEGATION] for request in fake.received("load_table")]
+    assert asked == ["vended-credentials", "vended-credentials", "remote-signing"]
+
+
+def test_a_catalog_that_cannot_sign_is_asked_once_and_the_default_chain_serves(
+    lakemoor: Lakemoor, fake: FakeRest
+) -> None:
+    s3, refusal = S3.of("S3"), error(400, "IllegalArgumentException", "remote signing is not supported")
+    lakemoor.environment |= {"AWS_ACCESS_KEY_ID": s3.key, "AWS_SECRET_ACCESS_KEY": s3.secret}
+    fake.intercept(
+        "load_table", lambda request, proceed: refusal if "sign" in request.headers[DELEGATION] else proceed()
+    )
+    assert lakemoor.column(fake.attach(f"S3_ENDPOINT '{s3.endpoint}'"), SUM, SUM) == [6]
+    assert fake.counts()["load_table"] == 3
 
 
 def test_an_insert(lakemoor: Lakemoor, fake: FakeRest, table: Table) -> None:
@@ -103,6 +125,7 @@ def test_the_signers_uri_is_the_one_requested(lakemoor: Lakemoor, fake: FakeRest
 
 
 def test_the_signing_configuration_is_passed_on(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    del fake.config["endpoints"]
     signing(fake, remote_signing_config={"properties": {"ticket": "42"}, "headers": {"X-Tenant": ["north"]}})
     assert lakemoor.column(fake.attach(), SUM) == [6]
     assert {each["properties"]["ticket"] for each in signed(fake)} == {"42"}
@@ -131,8 +154,9 @@ def test_an_older_server_names_its_signer(
 
 @pytest.mark.parametrize("lists_endpoints", [True, False])
 def test_an_older_server_that_names_no_signer(lakemoor: Lakemoor, fake: FakeRest, lists_endpoints: bool) -> None:
-    if lists_endpoints:
-        fake.offer(*READS)
+    fake.offer(*READS)
+    if not lists_endpoints:
+        del fake.config["endpoints"]
     fake.intercept("sign", lambda *_: Reply(404))
     fake.intercept("unknown", sign)
     assert lakemoor.column(fake.attach(), SUM) == [6]
@@ -156,6 +180,7 @@ def test_a_shared_token_is_not_sent_to_a_signer_outside_its_scope(lakemoor: Lake
 
 
 def test_a_refusing_signer_is_not_bypassed(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    signing(fake, unasked=True)
     fake.intercept("sign", refuse(403, "ForbiddenException", "not this file"))
     lakemoor.run(fake.attach(S3.of("S3").attach_options), SUM).failed("s3://lake/", "403", "not this file")
     assert fake.counts()["sign"] <= 2

@@ -91,6 +91,16 @@ def test_create_table_as_is_one_commit(lakemoor: Lakemoor, fake: FakeRest) -> No
     assert ids_in(fake.catalog.load_table("s.t")) == [5]
 
 
+def test_create_table_as_where_tables_cannot_be_staged(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    def only_for_real(request: Request, proceed: Proceed) -> Reply:
+        refusal = error(400, "InvalidInputException", "Stage create is not supported")
+        return refusal if json.loads(request.body).get("stage-create") else proceed()
+
+    fake.intercept("create_table", only_for_real)
+    assert lakemoor.rows(fake.attach(), "CREATE TABLE fake.s.t AS SELECT 5 AS id") == [{"count": 1}]
+    assert ids_in(fake.catalog.load_table("s.t")) == [5]
+
+
 def test_create_table_as_survives_a_lost_reply(lakemoor: Lakemoor, fake: FakeRest) -> None:
     fake.intercept("commit", lambda _, proceed: proceed() and None)
     lakemoor.run(fake.attach(), "CREATE TABLE fake.s.t AS SELECT 5 AS id").succeeded()

@@ -1,16 +1,17 @@
 """What is particular to Unity Catalog, against a fake."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from tests.support.fake_rest import READS
+from tests.support.fake_rest import READS, Proceed
 from tests.support.fake_services import CLIENT, FakeUnity, unity_error
 from tests.support.lake import ids, ids_in, local, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.planner import Planner
-from tests.support.server import Reply, Server
+from tests.support.server import Reply, Request, Server
 
 SELECT = "SELECT id FROM fake.s.t"
 POLICIES = {
@@ -63,6 +64,12 @@ def test_a_delta_table_with_iceberg_reads_is_read(lakemoor: Lakemoor, unity: Fak
     properties = {"delta.universalFormat.enabledFormats": "iceberg"}
     unity.details["s", "t"] = {"data_source_format": "DELTA", "properties": properties}
     assert lakemoor.column(*unity.statements(), SELECT) == [7]
+
+
+def test_the_kind_of_a_table_may_be_in_its_manifest(lakemoor: Lakemoor, unity: FakeUnity) -> None:
+    manifest = {"securable_kind": "TABLE_DELTA_ICEBERG_MANAGED"}
+    unity.details["s", "t"] = {"data_source_format": "DELTA", "securable_kind_manifest": manifest}
+    assert lakemoor.rows(*unity.statements(), "SHOW TABLES FROM fake.s") == [{"name": "t", "format": "iceberg"}]
 
 
 def test_a_missing_table_and_a_missing_schema(lakemoor: Lakemoor, unity: FakeUnity) -> None:
@@ -129,6 +136,18 @@ def test_listing_needs_no_iceberg_endpoint(lakemoor: Lakemoor, unity: FakeUnity)
 def test_a_table_with_a_policy_is_refused(lakemoor: Lakemoor, unity: FakeUnity, policy: str, query: str) -> None:
     unity.details["s", "t"] = POLICIES[policy]
     lakemoor.run(*unity.statements(), query).failed("fake.s.t", policy)
+
+
+def test_a_blank_manifest_list_is_a_policy_that_the_table_does_not_show(lakemoor: Lakemoor, unity: FakeUnity) -> None:
+    def withhold(_: Request, proceed: Proceed) -> Reply:
+        body = json.loads(proceed().body)
+        body["metadata"]["snapshots"][0]["manifest-list"] = ""
+        return Reply.json(body)
+
+    unity.intercept("load_table", withhold)
+    lakemoor.run(*unity.statements(), "SELECT count(*) FROM fake.s.t").failed("fake.s.t", "policy")
+    *_, last_step = lakemoor.rows(*unity.statements(), "TEST CATALOG fake")
+    assert not last_step["ok"] and "policy" in last_step["message"]
 
 
 def test_a_new_policy_holds_from_the_next_statement(lakemoor: Lakemoor, unity: FakeUnity) -> None:

@@ -317,7 +317,10 @@ class FakeUnity(_UnityApi):
 
     def _usual_fields(self, name: Name) -> dict[str, Any]:
         table_id = str(uuid.uuid5(uuid.NAMESPACE_URL, ".".join(name)))
-        return {"table_id": table_id, "table_type": "MANAGED", "data_source_format": "ICEBERG"}
+        fields = {"table_id": table_id, "table_type": "MANAGED", "data_source_format": "DELTA"}
+        # Databricks tells its managed Iceberg tables from Delta ones only by their kind.
+        is_iceberg = "data_source_format" not in self.details.get(name, {})
+        return fields | {"securable_kind": "TABLE_DELTA_ICEBERG_MANAGED" if is_iceberg else "TABLE_STANDARD"}
 
 
 class FakeFabric(_UnityApi):
