@@ -63,6 +63,11 @@ pub trait Catalog: Send + Sync {
 
     async fn create_namespace(&self, namespace: &Namespace, location: Option<&str>) -> Result<()>;
 
+    /// Whether it only points at another namespace, whose tables stay when it is dropped.
+    async fn is_link(&self, _: &Namespace) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Fails unless it is empty.
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()>;
 

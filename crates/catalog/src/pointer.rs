@@ -41,12 +41,25 @@ pub trait Pointers: Send + Sync {
     async fn swap(&self, name: &TableName, swap: &Swap<'_>) -> Result<CommitOutcome>;
 
     async fn drop_table(&self, name: &TableName) -> Result<()>;
+
+    /// Whether a local path that it names can be meant for this machine.
+    fn may_share_our_disk(&self) -> bool;
+
+    async fn is_link(&self, _: &Namespace) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub struct PointerCatalog<P> {
     pub(crate) service: P,
     pub(crate) warehouse: Option<String>,
     pub(crate) storage: Storage,
+}
+
+pub fn is_loopback(url: &str) -> bool {
+    let url = url::Url::parse(url).ok();
+    let host = url.as_ref().and_then(url::Url::host_str).unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 pub fn namespace_folder(warehouse: &str, namespace: &Namespace) -> String {
@@ -76,13 +89,17 @@ impl<P: Pointers> PointerCatalog<P> {
 
     async fn new_location(&self, name: &TableName) -> Result<String> {
         let in_warehouse = self.warehouse.as_ref().map(|warehouse| namespace_folder(warehouse, &name.namespace));
-        // A metastore that was never given a warehouse names a folder on its own disk.
+        // A metastore that was never given a warehouse names a folder on its own disk, which is not ours.
         let is_shared = |folder: &String| local_path(folder).is_none();
-        let own = self.service.namespace_location(&name.namespace).await?.filter(|folder| !folder.is_empty());
-        let own = own.filter(|folder| is_shared(folder) || !in_warehouse.as_ref().is_some_and(is_shared));
+        let may_be_local = self.service.may_share_our_disk() && !in_warehouse.as_ref().is_some_and(is_shared);
+        let own = self.service.namespace_location(&name.namespace).await?;
+        let own = own.filter(|folder| !folder.is_empty() && (may_be_local || is_shared(folder)));
         own.or(in_warehouse).map(|parent| unique_folder(&parent, &name.name)).ok_or_else(|| {
-            Error::invalid(format!("schema {} has no location, and the catalog has no WAREHOUSE", name.namespace))
-                .hint("Give the catalog a WAREHOUSE, or the table WITH (location = '...').")
+            Error::invalid(format!(
+                "schema {} has no location in shared storage, and the catalog has no WAREHOUSE",
+                name.namespace
+            ))
+            .hint("Give the catalog a WAREHOUSE, or the table WITH (location = '...').")
         })
     }
 }
@@ -117,6 +134,10 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
         self.service.drop_namespace(namespace).await
     }
 
+    async fn is_link(&self, namespace: &Namespace) -> Result<bool> {
+        self.service.is_link(namespace).await
+    }
+
     async fn create(&self, name: &TableName, table: NewTable) -> Result<()> {
         let staged = self.prepare(name, table).await?;
         match self.commit(name, &staged, Change::default()).await? {
@@ -133,18 +154,15 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
     async fn commit(&self, name: &TableName, base: &TableEntry, change: Change) -> Result<CommitOutcome> {
         let Some(swap) = write_next(base, change).await? else { return Ok(CommitOutcome::Conflict) };
         let outcome = self.service.swap(name, &swap).await;
-        let is_unused = match &outcome {
-            Ok(CommitOutcome::Committed | CommitOutcome::Unknown(_)) => false,
-            // A proxy may have sent the request twice, and the conflict may be with ourselves.
-            Ok(CommitOutcome::Conflict) => match self.service.pointer(name).await {
-                Ok(Some(current)) if current == swap.to => return Ok(CommitOutcome::Committed),
-                current => current.is_ok(),
-            },
-            Err(_) => true,
-        };
-        if is_unused {
+        if let Ok(CommitOutcome::Committed | CommitOutcome::Unknown(_)) = outcome {
+            return outcome;
+        }
+        // A proxy may have sent the request twice, or lost the true answer. Look before anything is deleted.
+        match self.service.pointer(name).await {
+            Ok(Some(current)) if current == swap.to => return Ok(CommitOutcome::Committed),
             // Nothing points at the file, so it does no harm if it stays.
-            base.storage.delete(&swap.to).await.ok();
+            Ok(_) => base.storage.delete(&swap.to).await.unwrap_or_default(),
+            Err(_) => {}
         }
         outcome
     }

@@ -28,6 +28,14 @@ impl Scope {
         entries.filter(|entry| target.starts_with(entry)).map(|entry| entry.len()).max()
     }
 
+    /// For a resource of an AWS service at `endpoint`. The endpoint covers them all, unless some are named.
+    pub fn check_resource(&self, arn: &str, endpoint: &str) -> Result<()> {
+        let service =
+            |arn: &'_ str| arn.strip_prefix("arn:").and_then(|rest| rest.split(':').nth(1)).map(str::to_owned);
+        let names_some = self.entries.iter().any(|entry| service(entry) == service(arn));
+        if !names_some && self.covers(endpoint).is_some() { Ok(()) } else { self.check(arn) }
+    }
+
     pub fn check(&self, target: &str) -> Result<()> {
         self.covers(target).map(drop).ok_or_else(|| {
             let (target, entries) = (target.split('?').next().unwrap_or(target), self.entries.join(", "));
@@ -47,7 +55,7 @@ fn canonical(place: &str) -> Option<String> {
             _ => Some(format!("arn:{service}:{region}:{account}/{}", folder(resource))),
         };
     }
-    let (scheme, rest) = place.split_once("://")?;
+    let (scheme, rest) = place.trim_start_matches("jdbc:").split_once("://")?;
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let (scheme, authority) = match scheme {
         "http" | "https" => {
@@ -57,6 +65,8 @@ fn canonical(place: &str) -> Option<String> {
         }
         "s3a" | "s3n" => ("s3", authority),
         "gcs" => ("gs", authority),
+        "postgres" | "postgresql" => ("postgresql", authority.trim_end_matches(":5432")),
+        "mariadb" | "mysql" => ("mysql", authority.trim_end_matches(":3306")),
         // An account has one host for each of its APIs.
         "abfs" | "abfss" | "wasb" | "wasbs" | "az" => ("az", authority.split('.').next()?),
         _ => (scheme, authority),

@@ -161,7 +161,7 @@ impl CatalogDefinition {
         Ok(definition)
     }
 
-    /// A session must not lead a shared secret to a server of its own choice.
+    /// A session must not lead a shared secret to a server or a role of its own choice.
     fn check_endpoints(&self) -> Result<()> {
         let Some(Secret { scope: Some(scope), is_shared: true, kind, .. }) = self.secret.as_deref() else {
             return Ok(());
@@ -169,6 +169,10 @@ impl CatalogDefinition {
         let cloud = if self.kind == CatalogKind::Fabric { Some(Cloud::Azure) } else { kind.cloud() };
         let for_storage =
             cloud.filter(|cloud| !self.blocks.has_credentials(*cloud)).and_then(|cloud| self.blocks.endpoint(cloud));
+        // With the secret's keys, a role of the session's choice would take the place of the secret's own.
+        let borrowers =
+            [&self.aws, &self.blocks.s3.aws].into_iter().filter(|own| cloud == Some(Cloud::S3) && !own.has_identity());
+        borrowers.flat_map(|own| &own.role_arn).try_for_each(|role| scope.check(role))?;
         let mut endpoints = self.options.text("endpoint_url").into_iter().chain(for_storage);
         endpoints.try_for_each(|endpoint| if is_aws_endpoint(endpoint) { Ok(()) } else { scope.check(endpoint) })
     }

@@ -8,6 +8,11 @@ use crate::NamedCatalog;
 const CONCURRENT_LISTINGS: usize = 64;
 const MAX_NAMESPACE_DEPTH: usize = 16;
 
+/// Whether `listed` is the name of the namespace or of one above it. A dot within a level divides nothing.
+fn is_under(namespace: &Namespace, listed: &str, same: fn(&str, &str) -> bool) -> bool {
+    (1..=namespace.0.len()).any(|depth| same(&namespace.0[..depth].join("."), listed))
+}
+
 fn lies_within(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
@@ -20,19 +25,20 @@ impl NamedCatalog {
     /// Ignoring case: whether it is exposed, or holds a schema that is.
     fn is_near_exposed(&self, namespace: &Namespace) -> bool {
         let name = namespace.to_string().to_lowercase();
-        let is_near = |listed: String| lies_within(&name, &listed) || lies_within(&listed, &name);
+        let is_near =
+            |listed: String| is_under(namespace, &listed, names::same_ignoring_case) || lies_within(&listed, &name);
         self.listed_schemas().is_none_or(|all| all.iter().map(|listed| listed.to_lowercase()).any(is_near))
     }
 
     /// The names in the option match like any other, so `sales` exposes `Sales` only if there is no `sales`.
     pub(crate) async fn exposes(&self, namespace: &Namespace, notify: &Notify) -> Result<bool> {
-        let (Some(all), name) = (self.listed_schemas(), namespace.to_string()) else { return Ok(true) };
-        if all.iter().any(|listed| lies_within(&name, &self.spelling(listed))) {
+        let Some(all) = self.listed_schemas() else { return Ok(true) };
+        if all.iter().any(|listed| is_under(namespace, &self.spelling(listed), str::eq)) {
             return Ok(true);
         }
-        for listed in all.iter().filter(|listed| lies_within(&name.to_lowercase(), &listed.to_lowercase())) {
+        for listed in all.iter().filter(|listed| is_under(namespace, listed, names::same_ignoring_case)) {
             match self.match_namespace(&Namespace::parse(listed), notify).await {
-                Ok(found) if !lies_within(&name, &found.to_string()) => {}
+                Ok(found) if !namespace.0.starts_with(&found.0) => {}
                 Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
                 _ => return Ok(true),
             }
@@ -90,7 +96,7 @@ impl NamedCatalog {
         while !rest.is_empty() {
             let children = self.children(found.as_ref(), notify).await?;
             let last = |child: &&Namespace| child.0.last().cloned().unwrap_or_default();
-            let mut matches = (1..=rest.len()).filter_map(|levels| {
+            let mut matches = (1..=rest.len()).rev().filter_map(|levels| {
                 Some((levels, names::find("schema", &rest[..levels].join("."), &children, last).transpose()?))
             });
             let Some((levels, child)) = matches.next() else {

@@ -110,7 +110,8 @@ impl CatalogKind {
             Self::Glue | Self::S3Tables => secret == SecretKind::Aws,
             Self::Fabric => matches!(secret, SecretKind::Azure | SecretKind::OAuth2 | SecretKind::Bearer),
             Self::Jdbc => secret == SecretKind::Basic || secret.cloud().is_some(),
-            Self::Hms | Self::Sqlite | Self::Hadoop => secret.cloud().is_some(),
+            Self::Hms | Self::Hadoop => secret.cloud().is_some(),
+            Self::Sqlite => false,
         }
     }
 }

@@ -132,9 +132,7 @@ pub fn s3_tables(given: &Given<'_>) -> Result<Service> {
     let endpoint = endpoint.map_or_else(|| aws_endpoint("s3tables", &region), Ok)?.trim_end_matches('/').to_owned();
     let mut settings = settings(Profile::S3Tables, with_usual_path(endpoint.clone(), "iceberg"), given)?;
     if let Some(Secret { name, scope: Some(scope), .. }) = given.secret {
-        if scope.covers(&endpoint).is_none() {
-            scope.check(&arn)?;
-        }
+        scope.check_resource(&arn, &endpoint)?;
         settings.client.scope = Some(Scope::new(name, &[endpoint])?);
     }
     Ok(Service::Rest(RestSettings { warehouse: Some(arn), ..settings }, Some("s3tables".to_owned())))

@@ -82,6 +82,11 @@ impl AzureSettings {
         }))
     }
 
+    pub(crate) fn is_for_other_accounts(&self, container: &Container) -> bool {
+        let lacks = |account: String| !self.sas_by_account.contains_key(&account);
+        self.sas_token.is_none() && !self.sas_by_account.is_empty() && self.account_of(container).is_ok_and(lacks)
+    }
+
     pub(crate) fn account_of(&self, container: &Container) -> Result<String> {
         // OneLake's regional hosts are all of one account.
         let named = container.host.as_deref().and_then(|host| host.split('.').next());

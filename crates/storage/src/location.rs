@@ -72,7 +72,8 @@ impl Place {
         if let Some(path) = local_path(location) {
             return Ok((Self::Local, Path::parse(resolve(path)?.to_string_lossy()).map_err(invalid)?));
         }
-        let (scheme, rest) = location.split_once("://").unwrap_or_default();
+        let (scheme, rest) = location.split_once(':').unwrap_or_default();
+        let rest = rest.strip_prefix("//").unwrap_or(rest);
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let checked = |name: &str| match is_plain_name(name) {
             true => Ok(name.to_owned()),
@@ -80,7 +81,8 @@ impl Place {
         };
         let place = match (Cloud::of(scheme), authority.split_once('@')) {
             (Some(Cloud::S3), _) => Self::S3(checked(authority)?),
-            (Some(Cloud::Oss), _) => Self::Oss(checked(authority)?),
+            // Hadoop's connectors put the endpoint after the bucket, whose own name has no dot.
+            (Some(Cloud::Oss), _) => Self::Oss(checked(authority.split('.').next().unwrap_or_default())?),
             (Some(Cloud::Gcs), _) => Self::Gcs(checked(authority)?),
             // A OneLake workspace may have any name.
             (Some(Cloud::Azure), Some((name, host))) if !name.trim_matches('.').is_empty() => {
@@ -93,6 +95,12 @@ impl Place {
                     .hint("Lakemoor reads local paths, s3://, oss://, abfss://, az://, wasbs://, gs:// and hdfs://."));
             }
         };
+        if let Self::Hdfs(_) = place {
+            let steps: Vec<_> = path.split('/').filter(|step| !step.is_empty()).collect();
+            return Ok((place, Path::parse(steps.join("/")).map_err(invalid)?));
+        } else if path.starts_with('/') || path.contains("//") {
+            return Err(Error::unsupported("a path with two slashes in a row is not supported in an object store"));
+        }
         Ok((place, Path::parse(path).map_err(invalid)?))
     }
 }
@@ -116,7 +124,13 @@ fn resolve(path: PathBuf) -> Result<PathBuf> {
 pub fn local_path(location: &str) -> Option<PathBuf> {
     match location.strip_prefix("file:") {
         Some(rest) => Some(rest.strip_prefix("//").unwrap_or(rest).into()),
-        None => (!location.contains("://")).then(|| location.into()),
+        None => {
+            // Hadoop writes hdfs:/path for hdfs:///path. One letter is a drive.
+            let is_scheme = |word: &str| word.len() > 1 && word.chars().all(|c| c.is_ascii_alphanumeric());
+            let has_scheme =
+                location.contains("://") || location.split_once(":/").is_some_and(|(word, _)| is_scheme(word));
+            (!has_scheme).then(|| location.into())
+        }
     }
 }
 

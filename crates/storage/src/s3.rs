@@ -41,10 +41,11 @@ impl S3Settings {
             ..AwsSettings::default()
         });
         let endpoint = self.endpoint.clone().or_else(|| variable("ENDPOINT"));
-        let endpoint = endpoint.ok_or_else(|| Error::invalid("OSS needs an endpoint").hint("Set OSS_ENDPOINT."))?;
+        let endpoint =
+            endpoint.ok_or_else(|| Error::invalid("OSS needs an endpoint").hint("Give the option OSS_ENDPOINT."))?;
         if aws.key_pair().is_none() {
             return Err(Error::new(ErrorKind::Unauthenticated, "no OSS credentials")
-                .hint("Set OSS_ACCESS_KEY and OSS_SECRET_KEY, or create an oss secret."));
+                .hint("Give the options OSS_ACCESS_KEY and OSS_SECRET_KEY, or create an oss secret."));
         }
         let mut url = parse_endpoint(&if endpoint.contains("://") { endpoint } else { format!("https://{endpoint}") })?;
         let host = url.domain().unwrap_or_default().trim_start_matches("s3.").to_owned();
@@ -74,6 +75,8 @@ impl S3Settings {
         if !is_region(&region) {
             return Err(Error::invalid("the S3 region must be a name such as eu-west-1"));
         }
+        let in_china = || region.starts_with("cn-").then(|| format!("https://s3.{region}.amazonaws.com.cn"));
+        let endpoint = endpoint.or_else(in_china);
         let builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
             .with_region(region)

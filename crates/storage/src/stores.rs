@@ -65,7 +65,9 @@ impl Stores {
         let granted = table.zip(place.cloud()).and_then(|((vended, open), cloud)| {
             let grant = Grant::best(&vended.grants, cloud, location)?;
             let says_nothing = !grant.settings.has_credentials(cloud) && grant.settings.endpoint(cloud).is_none();
-            (cloud == Cloud::S3 || !says_nothing).then_some((vended, grant, open))
+            let is_for_others =
+                matches!(place, Place::Azure(container) if grant.settings.azure.is_for_other_accounts(container));
+            (cloud == Cloud::S3 || !(says_nothing || is_for_others)).then_some((vended, grant, open))
         });
         let key = (place.clone(), granted.map(|(_, grant, _)| grant.prefix.clone()));
         let region = self.regions.lock().get(place).cloned();

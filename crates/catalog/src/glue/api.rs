@@ -47,10 +47,10 @@ pub fn aws_endpoint(service: &str, region: &str) -> Result<String> {
 impl GlueApi {
     async fn send(&self, place: &Place, operation: &str, mut body: Value, repeatable: bool) -> Result<Reply> {
         let url = self.endpoint.clone().map_or_else(|| aws_endpoint("glue", &place.region), Ok)?;
-        if let Some(scope) = self.scope.as_ref().filter(|scope| scope.covers(&url).is_none()) {
+        if let Some(scope) = &self.scope {
             let (account, database) = (place.catalog_id.as_deref().unwrap_or_default(), &place.database);
             let resource = if database.is_empty() { "catalog".to_owned() } else { format!("database/{database}") };
-            scope.check(&format!("arn:aws:glue:{}:{account}:{resource}", place.region))?;
+            scope.check_resource(&format!("arn:aws:glue:{}:{account}:{resource}", place.region), &url)?;
         }
         if let Some(id) = &place.catalog_id {
             body["CatalogId"] = id.as_str().into();

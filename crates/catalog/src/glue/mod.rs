@@ -12,7 +12,7 @@ pub use self::api::aws_endpoint;
 use self::api::{GlueApi, Place};
 use crate::hive::{self, HiveTable};
 use crate::http::{ClientSettings, Service};
-use crate::pointer::{PointerCatalog, Pointers, Swap};
+use crate::pointer::{PointerCatalog, Pointers, Swap, is_loopback};
 use crate::{CONCURRENT_LOOKUPS, Catalog, CommitOutcome, Detail, ListedTable, found};
 
 const MAX_LINKS: usize = 8;
@@ -79,7 +79,7 @@ fn describe(table: &Value) -> HiveTable {
 }
 
 fn too_many_links() -> Error {
-    Error::invalid(format!("its resource links lead in a circle, or more than {MAX_LINKS} deep"))
+    Error::corrupt(format!("its resource links lead in a circle, or more than {MAX_LINKS} deep"))
 }
 
 fn broken_link(error: Error) -> Error {
@@ -92,13 +92,15 @@ impl Glue {
         Ok(Place { database: hive::existing_database(namespace)?.to_owned(), ..self.home.clone() })
     }
 
+    async fn get_database(&self, place: &Place) -> Result<Value> {
+        self.api.get(place, "GetDatabase", json!({ "Name": place.database }), "Database").await
+    }
+
     /// The database at the end of any links.
     async fn database(&self, namespace: &Namespace) -> Result<Option<(Place, Value)>> {
         let Ok(mut place) = self.place(namespace) else { return Ok(None) };
-        let get = async |place: &Place| {
-            self.api.get(place, "GetDatabase", json!({ "Name": place.database }), "Database").await
-        };
-        let Some(mut database) = found(get(&place).await)?.filter(|database| database["Name"] == *place.database)
+        let Some(mut database) =
+            found(self.get_database(&place).await)?.filter(|database| database["Name"] == *place.database)
         else {
             return Ok(None);
         };
@@ -107,7 +109,7 @@ impl Glue {
                 return Ok(Some((place, database)));
             }
             place = place.follow(&database["TargetDatabase"]);
-            database = get(&place).await.map_err(broken_link)?;
+            database = self.get_database(&place).await.map_err(broken_link)?;
         }
         Err(too_many_links())
     }
@@ -176,6 +178,14 @@ impl Glue {
 
 #[async_trait]
 impl Pointers for Glue {
+    fn may_share_our_disk(&self) -> bool {
+        self.api.endpoint.as_deref().is_some_and(is_loopback)
+    }
+
+    async fn is_link(&self, namespace: &Namespace) -> Result<bool> {
+        Ok(self.get_database(&self.place(namespace)?).await?["TargetDatabase"].is_object())
+    }
+
     async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
         if parent.is_some() {
             return Ok(Vec::new());
@@ -238,7 +248,9 @@ impl Pointers for Glue {
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
         // Glue would drop the tables with it.
-        if self.tables(namespace, Detail::Names).await?.is_some_and(|tables| !tables.is_empty()) {
+        if !self.is_link(namespace).await?
+            && self.tables(namespace, Detail::Names).await?.is_some_and(|tables| !tables.is_empty())
+        {
             return Err(Error::invalid("it is not empty"));
         }
         let place = self.place(namespace)?;

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bytes::Bytes;
 use hive_metastore::*;
 use lakemoor_core::ErrorKind::{AlreadyExists, Conflict, Invalid, NotFound, Unsupported};
 use lakemoor_core::{Error, Result};
-use pilota::FastStr;
+use pilota::{AHashMap, FastStr};
 
-use super::pool::{Method, Pool};
+use super::pool::{Method, Pool, decode, encode, fields};
 
 /// Without this claim the server refuses even to describe such a table. We refuse it by name instead.
 const INSERT_ONLY_TABLES: i32 = 2;
@@ -26,7 +27,7 @@ pub fn text(text: &str) -> FastStr {
 macro_rules! call {
     ($self:ident, $repeatable:ident $name:literal, $arguments:expr, $result:ident, $exceptions:expr) => {{
         let method = Method { name: $name, is_repeatable: $repeatable, exceptions: &$exceptions };
-        match $self.pool.call(&method, &$arguments).await {
+        match $self.pool.call(&method, &encode(&$arguments)?).await.and_then(decode) {
             Ok($result::Ok(value)) => Ok(value),
             #[allow(unreachable_patterns)]
             Ok(_) => Err(Error::internal("an exception was taken for a result")),
@@ -35,6 +36,8 @@ macro_rules! call {
     }};
 }
 
+const STRUCT: u8 = 12;
+const FIELD_HEADER_BYTES: usize = 3;
 const REPEATABLE: bool = true;
 const ONCE: bool = false;
 
@@ -96,15 +99,27 @@ impl Metastore {
     }
 
     pub async fn table(&self, database: &str, name: &str) -> Result<Table> {
+        decode(self.encoded_table(database, name).await?)
+    }
+
+    /// As the server sent it, with the fields that the generated types do not know.
+    pub async fn encoded_table(&self, database: &str, name: &str) -> Result<Bytes> {
+        let method = |name| Method { name, is_repeatable: true, exceptions: &[(2, NotFound)] };
+        let first_value = |encoded| {
+            let first = fields(encoded)?.into_iter().next().filter(|(_, field)| field[0] == STRUCT);
+            first
+                .map(|(_, field)| field.slice(FIELD_HEADER_BYTES..))
+                .ok_or_else(|| Error::corrupt("the metastore's reply holds no table"))
+        };
         let newer = async {
-            use ThriftHiveMetastoreGetTableReqResultRecv as Reply;
             let req = GetTableRequest { db_name: text(database), tbl_name: text(name), capabilities: capabilities() };
-            let arguments = ThriftHiveMetastoreGetTableReqArgsSend { req };
-            call!(self, REPEATABLE "get_table_req", arguments, Reply, [(2, NotFound)]).map(|reply| reply.table)
+            let arguments = encode(&ThriftHiveMetastoreGetTableReqArgsSend { req })?;
+            self.pool.call(&method("get_table_req"), &arguments).await.and_then(first_value).and_then(first_value)
         };
         let older = async {
-            let arguments = ThriftHiveMetastoreGetTableArgsSend { dbname: text(database), tbl_name: text(name) };
-            call!(self, REPEATABLE "get_table", arguments, ThriftHiveMetastoreGetTableResultRecv, [(2, NotFound)])
+            let arguments =
+                encode(&ThriftHiveMetastoreGetTableArgsSend { dbname: text(database), tbl_name: text(name) })?;
+            self.pool.call(&method("get_table"), &arguments).await.and_then(first_value)
         };
         self.newer_or_older(newer, older).await
     }
@@ -136,16 +151,38 @@ impl Metastore {
         call!(self, ONCE "create_table", arguments, Reply, [(1, AlreadyExists), (2, Invalid), (4, Invalid)])
     }
 
-    pub async fn alter_table(&self, new_tbl: Table, context: &[(&str, &str)]) -> Result<()> {
-        use ThriftHiveMetastoreAlterTableWithEnvironmentContextResultRecv as Reply;
-        let properties = Some(context.iter().map(|(key, value)| (text(key), text(value))).collect());
-        let arguments = ThriftHiveMetastoreAlterTableWithEnvironmentContextArgsSend {
-            dbname: new_tbl.db_name.clone().unwrap_or_default(),
-            tbl_name: new_tbl.table_name.clone().unwrap_or_default(),
-            new_tbl,
-            environment_context: EnvironmentContext { properties },
-        };
-        call!(self, ONCE "alter_table_with_environment_context", arguments, Reply, [(1, Invalid)])
+    /// Gives an encoded table new parameters. All its other fields go back as they came, such as its owner's type.
+    pub async fn alter_table(
+        &self,
+        (database, name): (&str, &str),
+        table: Bytes,
+        parameters: Option<AHashMap<FastStr, FastStr>>,
+        context: &[(&str, &str)],
+    ) -> Result<()> {
+        const PARAMETERS: i16 = 9;
+        const NEW_TABLE: i16 = 3;
+        let arguments = encode(&ThriftHiveMetastoreAlterTableWithEnvironmentContextArgsSend {
+            dbname: text(database),
+            tbl_name: text(name),
+            new_tbl: Table { parameters, temporary: None, ..Table::default() },
+            environment_context: EnvironmentContext {
+                properties: Some(context.iter().map(|(key, value)| (text(key), text(value))).collect()),
+            },
+        })?;
+        let kept: Vec<_> = fields(table)?
+            .into_iter()
+            .filter(|(number, _)| *number != PARAMETERS)
+            .flat_map(|(_, field)| field)
+            .collect();
+        let mut spliced = Vec::new();
+        for (number, field) in fields(arguments.freeze())? {
+            let (header, value) = field.split_at(FIELD_HEADER_BYTES);
+            spliced.extend([header, if number == NEW_TABLE { &kept } else { &[] }, value].concat());
+        }
+        spliced.push(0);
+        let method =
+            Method { name: "alter_table_with_environment_context", is_repeatable: false, exceptions: &[(1, Invalid)] };
+        self.pool.call(&method, &spliced).await.map(drop)
     }
 
     pub async fn drop_table(&self, database: &str, name: &str) -> Result<()> {

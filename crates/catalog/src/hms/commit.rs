@@ -7,12 +7,14 @@ use hive_metastore::{DataOperationType, LockComponent, LockLevel, LockRequest, L
 use lakemoor_core::{Error, ErrorKind, Result, environment};
 
 use super::calls::{Metastore, text};
-use super::pool::user;
+use super::pool::{decode, user};
 use super::{describe, thrift_map};
 use crate::pointer::Swap;
 use crate::{CommitOutcome, found, hive};
 
 const LOCK_WAIT: Duration = Duration::from_secs(45);
+
+const LOOKS_AFTER_A_LOST_REPLY: [Duration; 3] = [Duration::ZERO, Duration::from_millis(500), Duration::from_secs(2)];
 
 pub struct Commit<'a> {
     pub metastore: &'a Metastore,
@@ -33,9 +35,33 @@ impl Commit<'_> {
             Ok(()) => self.alter(Some(lock.lockid)).await,
             Err(error) => Err(error),
         };
+        let outcome = match outcome {
+            Err(error) if error.kind == ErrorKind::UnknownOutcome => match self.has_landed().await {
+                true => Ok(()),
+                // The change has no condition, so if it lands late it would undo the next writer's.
+                false if error.message.contains("timed out") => {
+                    let kept = format!("lock {} is kept until it lapses, as the change may still arrive", lock.lockid);
+                    return Ok(CommitOutcome::Unknown(error.context(kept)));
+                }
+                false => Err(error),
+            },
+            known => known,
+        };
         // A lock that stays lapses after the metastore's own time limit.
         self.metastore.unlock(lock.lockid).await.ok();
         CommitOutcome::of(outcome)
+    }
+
+    async fn has_landed(&self) -> bool {
+        for pause in LOOKS_AFTER_A_LOST_REPLY {
+            tokio::time::sleep(pause).await;
+            match self.metastore.table(self.database, self.table).await {
+                Ok(table) if describe(&table).parameter(hive::POINTER) == Some(&self.swap.to) => return true,
+                Ok(_) => {}
+                Err(_) => break,
+            }
+        }
+        false
     }
 
     async fn request_lock(&self) -> Result<LockResponse> {
@@ -57,10 +83,15 @@ impl Commit<'_> {
         };
         match self.metastore.lock(request).await {
             Err(lost) if lost.kind == ErrorKind::UnknownOutcome => {
-                let locks = self.metastore.locks(self.database, self.table).await?;
-                let ours = locks.into_iter().find(|lock| lock.agent_info.as_ref() == Some(&agent));
-                ours.map(|lock| LockResponse { lockid: lock.lockid, state: lock.state })
-                    .ok_or(Error { kind: ErrorKind::Unreachable, ..lost })
+                for pause in LOOKS_AFTER_A_LOST_REPLY {
+                    tokio::time::sleep(pause).await;
+                    let locks = self.metastore.locks(self.database, self.table).await?;
+                    if let Some(ours) = locks.into_iter().find(|lock| lock.agent_info.as_ref() == Some(&agent)) {
+                        return Ok(LockResponse { lockid: ours.lockid, state: ours.state });
+                    }
+                }
+                Err(Error::new(ErrorKind::Unreachable, lost.message)
+                    .hint(format!("If the table stays locked, release the lock whose agent is {agent}.")))
             }
             answered => answered,
         }
@@ -84,13 +115,13 @@ impl Commit<'_> {
 
     async fn alter(&self, lock: Option<i64>) -> Result<()> {
         let Swap { from, to, table: metadata } = self.swap;
-        let table = found(self.metastore.table(self.database, self.table).await)?;
-        let Some(mut table) = table.filter(|table| describe(table).parameter(hive::POINTER) == *from) else {
-            return Err(Error::new(ErrorKind::Conflict, "the pointer has moved"));
-        };
-        let mut parameters = describe(&table).parameters;
-        hive::point_at(&mut parameters, *from, to, metadata);
-        table.parameters = thrift_map(parameters);
+        let moved = || Error::new(ErrorKind::Conflict, "the pointer has moved");
+        let encoded = found(self.metastore.encoded_table(self.database, self.table).await)?.ok_or_else(moved)?;
+        let mut table = describe(&decode(encoded.clone())?);
+        if table.parameter(hive::POINTER) != *from {
+            return Err(moved());
+        }
+        hive::point_at(&mut table.parameters, *from, to, metadata);
         let mut context = vec![("DO_NOT_UPDATE_STATS", "true")];
         match lock {
             // It shows that the lock is still ours, and keeps it for far longer than one call may take.
@@ -100,7 +131,9 @@ impl Commit<'_> {
                 ("expected_parameter_value", from.unwrap_or_default()),
             ]),
         }
-        self.metastore.alter_table(table, &context).await.map_err(|error| match error.kind {
+        let altered =
+            self.metastore.alter_table((self.database, self.table), encoded, thrift_map(table.parameters), &context);
+        altered.await.map_err(|error| match error.kind {
             _ if error.message.contains("The table has been modified") => Error { kind: ErrorKind::Conflict, ..error },
             // The server may have failed after its database took the change.
             ErrorKind::Unavailable | ErrorKind::Corrupt => Error { kind: ErrorKind::UnknownOutcome, ..error },

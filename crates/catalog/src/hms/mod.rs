@@ -18,11 +18,13 @@ use self::calls::{Metastore, text};
 use self::commit::Commit;
 use self::pool::{Pool, user};
 use crate::hive::{self, HiveTable};
-use crate::pointer::{PointerCatalog, Pointers, Swap, namespace_folder};
-use crate::{Catalog, CommitOutcome, Detail, ListedTable, found};
+use crate::pointer::{PointerCatalog, Pointers, Swap, is_loopback, namespace_folder};
+use crate::{Catalog, CommitOutcome, Detail, ListedTable, TableFormat, found};
 
 const DEFAULT_PORT: u16 = 9083;
 const TABLES_PER_CALL: usize = 200;
+/// So many tables in a row are not each broken.
+const FAILURES_OF_AN_OUTAGE: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct HmsSettings {
@@ -51,9 +53,10 @@ impl HmsSettings {
 
     /// Connects to nothing.
     pub fn open(self, storage: Storage) -> impl Catalog {
+        let is_on_loopback = self.addresses.iter().all(|address| is_loopback(&format!("thrift://{address}")));
         let metastore = Metastore::new(Pool::new(self.addresses, self.is_framed));
         PointerCatalog {
-            service: Hms { metastore, warehouse: self.warehouse.clone() },
+            service: Hms { is_on_loopback, metastore, warehouse: self.warehouse.clone() },
             warehouse: self.warehouse,
             storage,
         }
@@ -61,6 +64,7 @@ impl HmsSettings {
 }
 
 struct Hms {
+    is_on_loopback: bool,
     metastore: Metastore,
     warehouse: Option<String>,
 }
@@ -126,11 +130,14 @@ impl Hms {
         Box::pin(async move {
             match self.metastore.tables(database, names).await {
                 Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Denied) => {
-                    if names.len() == 1 {
+                    let (front, back) = names.split_at(names.len() / 2);
+                    if front.is_empty() {
                         return Ok(Vec::new());
                     }
-                    let (front, back) = names.split_at(names.len() / 2);
-                    Ok([self.describe_all(database, front).await?, self.describe_all(database, back).await?].concat())
+                    let described =
+                        [self.describe_all(database, front).await?, self.describe_all(database, back).await?].concat();
+                    let is_failing = error.is_outage() && described.is_empty() && names.len() >= FAILURES_OF_AN_OUTAGE;
+                    if is_failing { Err(error) } else { Ok(described) }
                 }
                 described => described,
             }
@@ -140,6 +147,10 @@ impl Hms {
 
 #[async_trait]
 impl Pointers for Hms {
+    fn may_share_our_disk(&self) -> bool {
+        self.is_on_loopback
+    }
+
     async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
         if parent.is_some() {
             return Ok(Vec::new());
@@ -205,6 +216,10 @@ impl Pointers for Hms {
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
-        self.metastore.drop_table(hive::existing_database(&name.namespace)?, &name.name).await
+        let database = hive::existing_database(&name.namespace)?;
+        match describe(&self.metastore.table(database, &name.name).await?).format() {
+            TableFormat::Iceberg => self.metastore.drop_table(database, &name.name).await,
+            other => Err(other.refusal()),
+        }
     }
 }

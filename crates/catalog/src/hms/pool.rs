@@ -9,7 +9,7 @@ use hive_metastore::{MetaException, ThriftHiveMetastoreSetUgiArgsSend};
 use lakemoor_core::{Error, ErrorKind, Result, environment};
 use parking_lot::Mutex;
 use pilota::thrift::binary::TBinaryProtocol;
-use pilota::thrift::{ApplicationException, ApplicationExceptionKind, Message};
+use pilota::thrift::{ApplicationException, ApplicationExceptionKind, Message, TInputProtocol, TType};
 use tokio::sync::Semaphore;
 
 use super::wire::{Answer, Connection};
@@ -43,15 +43,29 @@ pub fn user() -> String {
     environment(&["HADOOP_USER_NAME", "USER", "USERNAME"]).unwrap_or("lakemoor".into())
 }
 
-fn encode(message: &impl Message) -> Result<BytesMut> {
+pub fn encode(message: &impl Message) -> Result<BytesMut> {
     let mut bytes = BytesMut::new();
     message.encode(&mut TBinaryProtocol::new(&mut bytes, false)).map_err(Error::internal)?;
     Ok(bytes)
 }
 
-fn decode<T: Message>(mut bytes: Bytes) -> Result<T> {
+pub fn decode<T: Message>(mut bytes: Bytes) -> Result<T> {
     T::decode(&mut TBinaryProtocol::new(&mut bytes, false))
         .map_err(|error| Error::corrupt(format!("the metastore's reply is not valid: {error}")))
+}
+
+/// The fields of an encoded struct: the number of each, and its bytes with their header.
+pub fn fields(mut rest: Bytes) -> Result<Vec<(i16, Bytes)>> {
+    let mut all = Vec::new();
+    loop {
+        let (start, mut protocol) = (rest.clone(), TBinaryProtocol::new(&mut rest, false));
+        let field = protocol.read_field_begin().map_err(Error::corrupt)?;
+        if field.field_type == TType::Stop {
+            return Ok(all);
+        }
+        protocol.skip(field.field_type).map_err(Error::corrupt)?;
+        all.push((field.id.unwrap_or_default(), start.slice(..start.len() - rest.len())));
+    }
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
@@ -71,11 +85,11 @@ impl Pool {
     }
 
     /// An unknown method is an error of kind `Unsupported`, and a lost reply to a change one of `UnknownOutcome`.
-    pub async fn call<R: Message>(&self, method: &Method, arguments: &impl Message) -> Result<R> {
-        let (kind, message) = match self.exchange(method, &encode(arguments)?).await? {
+    pub async fn call(&self, method: &Method, arguments: &[u8]) -> Result<Bytes> {
+        let (kind, message) = match self.exchange(method, arguments).await? {
             // The reply has one field: number 0 is the result, and every exception has just a message.
             Answer::Reply(reply) => match reply.get(1..3).map_or(0, |mut number| number.get_i16()) {
-                0 => return decode(reply),
+                0 => return Ok(reply),
                 number => (
                     method.exceptions.iter().find(|(known, _)| *known == number).map(|(_, kind)| *kind),
                     decode::<MetaException>(reply.slice(3..))?.message.unwrap_or_default(),

@@ -130,7 +130,10 @@ impl Connection {
 
     async fn copy_string(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
         let length = self.copy_length(bytes).await?;
-        self.copy(bytes, length).await.map(drop)
+        // No call of ours returns binary, and the generated decoders take every string for valid.
+        str::from_utf8(self.copy(bytes, length).await?)
+            .map(drop)
+            .map_err(|_| garbled("the reply holds text that is not UTF-8"))
     }
 
     async fn copy_length(&mut self, bytes: &mut Vec<u8>) -> io::Result<usize> {

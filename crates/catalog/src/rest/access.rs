@@ -93,13 +93,27 @@ impl TableApi {
 }
 
 impl Access {
+    /// Whether it gives keys for S3, or a signer.
+    pub fn opens_s3(&self, api: &Api) -> bool {
+        let all = api.properties.under(self.config.as_ref().unwrap_or(&Properties::default()));
+        self.has_credentials()
+            || self.signing.is_some()
+            || all.is_true("s3.remote-signing-enabled")
+            || all.get("s3.access-key-id").is_some()
+    }
+
     pub fn has_credentials(&self) -> bool {
         self.credentials.as_ref().is_some_and(|credentials| !credentials.is_empty())
     }
 }
 
+/// Some servers take only one way in this header, though the specification allows a list.
+pub const DELEGATION: &str = "X-Iceberg-Access-Delegation";
+pub const VENDED_CREDENTIALS: &str = "vended-credentials";
+pub const REMOTE_SIGNING: &str = "remote-signing";
+
 pub fn asking_for_access(request: RequestBuilder, ask: bool) -> RequestBuilder {
-    if ask { request.header("X-Iceberg-Access-Delegation", "vended-credentials,remote-signing") } else { request }
+    if ask { request.header(DELEGATION, VENDED_CREDENTIALS) } else { request }
 }
 
 #[derive(Debug)]

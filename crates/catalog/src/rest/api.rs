@@ -30,9 +30,11 @@ impl Api {
         let mut first_refusal = None;
         for url in &settings.urls {
             match Self::configure(settings, url, service_at(url)?).await {
-                Err(error) if error.kind == ErrorKind::Invalid => first_refusal.get_or_insert(error),
-                // The secret's scope need not reach to an address that the user did not give.
-                Err(error) if error.kind == ErrorKind::Denied && first_refusal.is_some() => break,
+                Err(error) if error.kind == ErrorKind::Invalid && first_refusal.is_none() => {
+                    first_refusal.insert(error)
+                }
+                // The likeliest address has the likeliest reason.
+                Err(_) if first_refusal.is_some() => break,
                 outcome => return outcome,
             };
         }

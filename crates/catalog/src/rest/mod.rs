@@ -8,19 +8,19 @@ mod profile;
 mod properties;
 mod signer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use iceberg::{TableRequirement, TableUpdate};
 use lakemoor_core::{Error, ErrorKind, Namespace, Result, SecretString, TableName};
-use lakemoor_storage::Storage;
+use lakemoor_storage::{Cloud, Storage};
 use reqwest::header::{ETAG, HeaderValue, IF_NONE_MATCH};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use self::access::{Access, TableApi, asking_for_access};
+use self::access::{Access, DELEGATION, REMOTE_SIGNING, TableApi, VENDED_CREDENTIALS};
 use self::api::Api;
 pub use self::planning::{ContentFile, Plan, PlanRequest, PlannedTask, ScanPlanner};
 pub use self::profile::Profile;
@@ -47,6 +47,8 @@ pub struct RestSettings {
 pub struct RestCatalog {
     profile: Profile,
     api: Arc<Api>,
+    /// Whether the server signs requests where it vends no keys, once that has been tried.
+    signs: OnceLock<bool>,
     storage: Storage,
     /// The last reply for each table. It is used only after the server has confirmed it.
     loaded: moka::sync::Cache<(TableName, Purpose), Loaded>,
@@ -76,6 +78,7 @@ impl RestCatalog {
     fn new(settings: &RestSettings, api: Api, storage: Storage) -> Self {
         Self {
             profile: settings.profile,
+            signs: OnceLock::new(),
             api: Arc::new(api),
             storage,
             loaded: moka::sync::Cache::new(REMEMBERED_TABLES),
@@ -154,34 +157,45 @@ impl RestCatalog {
             body["location"] = location.into();
         }
         let url = self.api.tables_url(&name.namespace)?;
-        let ask = staged && self.api.wants_vended_credentials;
-        match self.write(asking_for_access(self.client().post(&url).json(&body), ask)).await {
-            Err(error) if ask && self.cannot_vend(&error) => self.write(self.client().post(&url).json(&body)).await,
-            outcome => outcome,
-        }
+        let request = || self.client().post(&url).json(&body);
+        if staged { self.with_access(request, false).await?.conclusive() } else { self.write(request()).await }
     }
 
-    /// Polaris rejects a request for credentials where its storage has none to give.
-    fn cannot_vend(&self, error: &Error) -> bool {
-        self.profile == Profile::Polaris && error.kind == ErrorKind::Invalid
+    /// Sends a request that changes nothing, and asks for access to the files of the table in its reply.
+    async fn with_access(&self, request: impl Fn() -> reqwest::RequestBuilder, repeatable: bool) -> Result<Reply> {
+        let asking = |way: &str| self.api.service.send(request().header(DELEGATION, way), repeatable);
+        if !self.api.wants_vended_credentials {
+            return self.api.service.send(request(), repeatable).await;
+        }
+        let reply = asking(VENDED_CREDENTIALS).await?;
+        // Polaris rejects the question where it has no credentials to give.
+        let is_switched_off = reply.status == 403 && reply.error().message.contains("Access Delegation is not enabled");
+        if self.profile == Profile::Polaris && (reply.status == 400 || is_switched_off) {
+            return self.api.service.send(request(), repeatable).await;
+        }
+        if self.signs.get() == Some(&false) || self.profile != Profile::Plain || !self.lacks_s3_access(&reply) {
+            return Ok(reply);
+        }
+        let signed = asking(REMOTE_SIGNING).await?;
+        let signs = signed.status.is_success() && !self.lacks_s3_access(&signed);
+        if !signed.status.is_server_error() {
+            self.signs.get_or_init(|| signs);
+        }
+        Ok(if signs { signed } else { reply })
     }
 
-    async fn fetch(&self, name: &TableName, purpose: Purpose, ask: bool) -> Result<Option<TableEntry>> {
-        // A 304 brings no new credentials or token. Credentials renew themselves; a table's token does not.
-        let known = self.loaded.get(&(name.clone(), purpose)).filter(|known| known.token.is_none());
-        let request = asking_for_access(self.client().get(self.api.table_url(name)?), ask);
-        let request = known
-            .iter()
-            .flat_map(|known| &known.etag)
-            .fold(request, |request, etag| request.header(IF_NONE_MATCH, etag));
-        let reply = self.api.service.send(request, true).await?;
-        match known {
-            Some(known) if reply.status == 304 => Ok(Some(known.entry)),
-            _ if reply.is_absent() => {
-                generic::format(&self.api, name).await?.map_or(Ok(None), |format| Err(format.refusal()))
-            }
-            _ => self.accept(name, purpose, &reply, false).map(Some),
+    fn lacks_s3_access(&self, reply: &Reply) -> bool {
+        #[derive(Deserialize)]
+        struct Table {
+            metadata: Metadata,
         }
+        #[derive(Deserialize)]
+        struct Metadata {
+            location: String,
+        }
+        !self.storage.settings().has_credentials(Cloud::S3)
+            && reply.json().is_ok_and(|access: Access| !access.opens_s3(&self.api))
+            && reply.json().is_ok_and(|table: Table| Cloud::of(&table.metadata.location) == Some(Cloud::S3))
     }
 }
 
@@ -229,10 +243,21 @@ impl Catalog for RestCatalog {
     }
 
     async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
-        let ask = purpose == Purpose::Data && self.api.wants_vended_credentials;
-        match self.fetch(name, purpose, ask).await {
-            Err(error) if ask && self.cannot_vend(&error) => self.fetch(name, purpose, false).await,
-            outcome => outcome,
+        // A 304 brings no new credentials or token. Credentials renew themselves; a table's token does not.
+        let known = self.loaded.get(&(name.clone(), purpose)).filter(|known| known.token.is_none());
+        let (url, etag) = (self.api.table_url(name)?, known.as_ref().and_then(|known| known.etag.as_ref()));
+        let request =
+            || etag.into_iter().fold(self.client().get(&url), |request, etag| request.header(IF_NONE_MATCH, etag));
+        let reply = match purpose {
+            Purpose::Data => self.with_access(request, true).await?,
+            Purpose::Describe => self.api.service.send(request(), true).await?,
+        };
+        match known {
+            Some(known) if reply.status == 304 => Ok(Some(known.entry)),
+            _ if reply.is_absent() => {
+                generic::format(&self.api, name).await?.map_or(Ok(None), |format| Err(format.refusal()))
+            }
+            _ => self.accept(name, purpose, &reply, false).map(Some),
         }
     }
 
@@ -270,7 +295,7 @@ impl Catalog for RestCatalog {
             // As Glue's endpoint does.
             Err(error)
                 if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported)
-                    && error.message.to_lowercase().contains("stage-create") =>
+                    && error.message.to_lowercase().replace('-', " ").contains("stage create") =>
             {
                 Ok(None)
             }

@@ -50,9 +50,7 @@ impl RemoteSigner {
         let setting = |key: &str| table.properties.get(key).or(table.properties.get(&format!("s3.{key}")));
         let url = match (setting("signer.uri"), setting("signer.endpoint")) {
             (base, Some(endpoint)) => table.api.resolve(base, endpoint),
-            (None, None)
-                if config.is_some() || !table.api.lists_its_endpoints() || table.api.offers("POST", "/sign") =>
-            {
+            (None, None) if config.is_some() || table.api.offers("POST", "/sign") => {
                 format!("{}/sign", table.url)
             }
             (base, None) => table.api.resolve(base, "v1/aws/s3/sign"),

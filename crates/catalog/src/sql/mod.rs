@@ -56,8 +56,13 @@ trait Database: Send + Sync {
 /// A database server's failure to answer, after which a change may or may not have been made.
 fn no_reply(database: &str, cause: impl std::fmt::Display, is_change: bool) -> Error {
     let kind = if is_change { ErrorKind::UnknownOutcome } else { ErrorKind::Unreachable };
-    Error::new(kind, format!("no reply from {database}: {cause}"))
-        .hint("Check the database's address and its TLS settings, and that it is running.")
+    let hint = match cause.to_string().contains("certificate") {
+        true => {
+            "For a private certificate authority set CA_CERT. The certificate must name the host, unless sslmode is verify-ca."
+        }
+        false => "Check the database's address and its sslmode, and that it is running.",
+    };
+    Error::new(kind, format!("no reply from {database}: {cause}")).hint(hint)
 }
 
 async fn in_time<T>(database: &str, is_change: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -188,6 +193,11 @@ fn check_fits(what: &str, value: &str, limit: usize) -> Result<()> {
 
 #[async_trait]
 impl Pointers for SqlCatalog {
+    /// A database has no warehouse of its own, so every location in it was a client's choice.
+    fn may_share_our_disk(&self) -> bool {
+        true
+    }
+
     async fn namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
         let parent = parent.map_or(&[][..], |parent| &parent.0);
         let is_child = |namespace: &Namespace| namespace.0.split_last().is_some_and(|(_, above)| above == parent);

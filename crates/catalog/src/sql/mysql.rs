@@ -32,6 +32,8 @@ impl MySql {
             .with_disable_built_in_roots(url.tls_mode >= TlsMode::VerifyCa)
             .with_danger_accept_invalid_certs(url.tls_mode < TlsMode::VerifyCa)
             .with_danger_skip_domain_validation(url.tls_mode < TlsMode::VerifyFull)
+            // The driver forgives a wrong name only if the error's text holds this word, and the text quotes the name.
+            .with_danger_tls_hostname_override((url.tls_mode == TlsMode::VerifyCa).then_some("NotValidForName"))
             .with_client_identity(url.tls.client.clone().map(|(own, key)| ClientIdentity::new(own.into(), key.into())));
         let options = OptsBuilder::default()
             .ip_or_hostname(&url.host)
@@ -91,8 +93,8 @@ impl MySql {
     fn explain(&self, error: &mysql_async::Error, is_change: bool) -> Error {
         let said = match error {
             // These are the server's last word before it closes the connection.
-            mysql_async::Error::Server(said) if ![1053, 1317, 1927, 4031].contains(&said.code) => said,
-            _ => return no_reply(&self.name(), describe_causes(error), is_change),
+            mysql_async::Error::Server(said) if ![1053, 1317, 1927, 2006, 2013, 4031].contains(&said.code) => said,
+            _ => return no_reply(&self.name(), describe_causes(error).replace("Input/output error: ", ""), is_change),
         };
         let kind = match said.code {
             1045 | 1130 | 1698 | 3159 => ErrorKind::Unauthenticated,
@@ -101,6 +103,8 @@ impl MySql {
             1050 | 1062 => ErrorKind::AlreadyExists,
             1020 | 1213 => ErrorKind::Conflict,
             1049 => ErrorKind::Invalid,
+            // A proxy reports a lost server as an error, also after the change was made.
+            code if is_change && ![1071, 1205, 1366, 1406].contains(&code) => ErrorKind::UnknownOutcome,
             _ => ErrorKind::Unavailable,
         };
         self.url.refusal(kind, &said.message)

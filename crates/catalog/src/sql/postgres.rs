@@ -3,7 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lakemoor_core::{Error, ErrorKind, Result, describe_causes};
 use tokio::sync::Mutex;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -29,7 +29,8 @@ impl Postgres {
             return Ok(client.clone());
         }
         let (url, mut config) = (&self.url, Config::new());
-        config.host(&url.host).port(url.port).dbname(&url.database).user(&url.user).application_name("lakemoor");
+        config.host(&url.host).port(url.port).dbname(&url.database).user(&url.user).application_name(&url.application);
+        config.channel_binding(if url.binds_channel { ChannelBinding::Require } else { ChannelBinding::Prefer });
         config.password(url.password.as_ref().map_or("", |password| password.expose()));
         config.ssl_mode(match url.tls_mode {
             TlsMode::Disable => SslMode::Disable,
@@ -62,8 +63,10 @@ impl Postgres {
     }
 
     fn explain(&self, error: &tokio_postgres::Error, is_change: bool) -> Error {
-        // Class 57P is the server's last word before it closes the connection.
-        let Some(said) = error.as_db_error().filter(|said| !said.code().code().starts_with("57P")) else {
+        // Classes 57P and 08 are the last word before the connection is closed.
+        let Some(said) =
+            error.as_db_error().filter(|said| !["57P", "08"].iter().any(|class| said.code().code().starts_with(class)))
+        else {
             return no_reply(&self.name(), describe_causes(error), is_change);
         };
         let kind = match said.code().code() {
@@ -73,6 +76,12 @@ impl Postgres {
             "23505" | "42P07" | "42710" => ErrorKind::AlreadyExists,
             "40001" | "40P01" => ErrorKind::Conflict,
             "3D000" | "3F000" => ErrorKind::Invalid,
+            // Bad data, a broken rule, or a cancelled statement: it was rolled back.
+            code if ["22", "23", "42", "53", "55", "57"].iter().any(|class| code.starts_with(class)) => {
+                ErrorKind::Unavailable
+            }
+            // A pooler reports a lost server as an error, also after the change was made.
+            _ if is_change => ErrorKind::UnknownOutcome,
             _ => ErrorKind::Unavailable,
         };
         self.url.refusal(kind, said.message())

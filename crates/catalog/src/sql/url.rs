@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::tls::TlsMode;
 use crate::TlsFiles;
 
-const PARAMETERS: &str = "user, password, sslmode, sslrootcert, sslcert, sslkey and, for PostgreSQL, currentSchema";
+const PARAMETERS: &str = "user, password, sslmode, sslrootcert, sslcert, sslkey and, for PostgreSQL, currentSchema, application_name and channel_binding";
 /// These settle how Java's drivers convert text and times, and a catalog holds only UTF-8 text.
 const JAVA_PARAMETERS: [&str; 4] = ["useunicode", "characterencoding", "servertimezone", "allowpublickeyretrieval"];
 
@@ -19,6 +19,9 @@ pub struct DatabaseUrl {
     pub(super) port: u16,
     pub(super) database: String,
     pub(super) schema: Option<String>,
+    pub(super) application: String,
+    /// Whether the login must be tied to the TLS connection.
+    pub(super) binds_channel: bool,
     pub(super) user: String,
     pub(super) password: Option<SecretString>,
     pub(super) tls_mode: TlsMode,
@@ -52,6 +55,7 @@ impl DatabaseUrl {
         let host = host.ok_or_else(malformed)?.trim_matches(['[', ']']).to_owned();
         let (mut user, mut password) = (decode(url.username()), url.password().map(decode));
         let (mut tls_mode, mut schema, mut certificate, mut key) = (None, None, None, None);
+        let (mut binds_channel, mut application) = (false, "lakemoor".to_owned());
         for (name, value) in url.query_pairs() {
             let (name, value) = (name.to_lowercase().replace(['-', '_'], ""), value.into_owned());
             match (name.as_str(), value.to_lowercase().as_str()) {
@@ -61,15 +65,25 @@ impl DatabaseUrl {
                 ("ssl" | "usessl", "false") => tls_mode = tls_mode.or(Some(TlsMode::Disable)),
                 ("ssl", "true") => tls_mode = tls_mode.or(Some(TlsMode::VerifyFull)),
                 ("usessl" | "requiressl", "true") => tls_mode = tls_mode.or(Some(TlsMode::Require)),
+                ("sslrootcert", "system") => tls_mode = Some(TlsMode::VerifyFull),
+                ("channelbinding", "require" | "prefer") if !is_mysql => {
+                    binds_channel = value.eq_ignore_ascii_case("require")
+                }
+                ("applicationname", _) if !is_mysql => application = value,
                 ("sslrootcert" | "sslca", _) => tls.ca_cert = tls.ca_cert.or(Some(value.into())),
                 ("sslcert", _) => certificate = Some(PathBuf::from(value)),
                 ("sslkey", _) => key = Some(PathBuf::from(value)),
                 ("currentschema", _) if !is_mysql => schema = Some(value),
                 (name, _) if JAVA_PARAMETERS.contains(&name) => {}
-                // Without a value it may be the tail of a password.
+                // It may be the tail of a password.
                 (name, value) => {
-                    let shown =
-                        if value.is_empty() || password.is_some() { String::new() } else { format!(" \"{name}\"") };
+                    let shown = if value.is_empty()
+                        || url.query().is_some_and(|query| query.to_lowercase().contains("password"))
+                    {
+                        String::new()
+                    } else {
+                        format!(" \"{name}\"")
+                    };
                     return Err(Error::invalid(format!("the location has an unknown parameter{shown}"))
                         .hint(format!("The parameters are {PARAMETERS}.")));
                 }
@@ -96,7 +110,20 @@ impl DatabaseUrl {
             None => (user, password.map(Into::into), "the URL".to_owned()),
         };
         let (port, database) = (url.port().unwrap_or(default_port), decode(database));
-        Ok(Self { is_mysql, host, port, database, schema, user, password, tls_mode, tls, origin })
+        Ok(Self {
+            is_mysql,
+            host,
+            port,
+            database,
+            schema,
+            application,
+            binds_channel,
+            user,
+            password,
+            tls_mode,
+            tls,
+            origin,
+        })
     }
 
     /// Without the user and the password.

@@ -26,9 +26,15 @@ impl UnityTable {
         self.0[key].as_str().unwrap_or_default()
     }
 
+    fn securable_kind(&self) -> &str {
+        self.0["securable_kind_manifest"]["securable_kind"].as_str().unwrap_or(self.text("securable_kind"))
+    }
+
     pub fn format(&self) -> TableFormat {
         match (self.text("table_type"), self.text("data_source_format")) {
             (kind, _) if kind.ends_with("VIEW") => TableFormat::View,
+            // Databricks calls its managed Iceberg tables DELTA, and tells them apart only by this.
+            _ if self.securable_kind().contains("ICEBERG") => TableFormat::Iceberg,
             (_, "") => TableFormat::Other("unknown".into()),
             (_, format) if format.contains("ICEBERG") => TableFormat::Iceberg,
             (_, format) => TableFormat::named(format),

@@ -84,13 +84,20 @@ impl UnityCatalog {
 /// An item in Fabric may lack one of the two APIs. Any other failure of either would hide tables.
 fn either_or_both<T>(listings: (Result<T>, Result<T>)) -> Result<Vec<T>> {
     match listings {
-        (Ok(one), Err(error)) | (Err(error), Ok(one)) if error.kind == ErrorKind::Invalid => Ok(vec![one]),
+        (Ok(one), Err(error)) | (Err(error), Ok(one))
+            if error.kind == ErrorKind::Invalid && error.message.starts_with("404") =>
+        {
+            Ok(vec![one])
+        }
         (delta, iceberg) => Ok(vec![delta?, iceberg?]),
     }
 }
 
 fn check_policy(table: &UnityTable, entry: &TableEntry) -> Result<()> {
-    match table.policy().filter(|_| entry.planner.is_none()) {
+    // Under a policy that the table does not show, Databricks blanks the manifest list.
+    let is_withheld =
+        entry.metadata.table.current_snapshot().is_some_and(|snapshot| snapshot.manifest_list().is_empty());
+    match table.policy().or(is_withheld.then_some("an access policy")).filter(|_| entry.planner.is_none()) {
         Some(policy) => Err(Error::new(ErrorKind::Denied, format!("it has {policy}, which only Unity can enforce"))
             .hint("Such a table can be read only where Unity offers server-side scan planning for it.")),
         None => Ok(()),

@@ -79,7 +79,10 @@ impl Session {
                 Error::invalid(format!("{label} is not empty: it holds the schema {child}")).hint("Drop that first.")
             );
         }
-        let tables = catalog.tables(&namespace, Detail::Formats, &self.notify).await?;
+        let tables = match client.is_link(&namespace).await? {
+            true => Vec::new(),
+            false => catalog.tables(&namespace, Detail::Formats, &self.notify).await?,
+        };
         if let Some(table) = tables.first().filter(|_| !cascade) {
             return Err(Error::invalid(format!("{label} is not empty: it holds the table {}", table.name))
                 .hint("Drop its tables first, or add CASCADE."));

@@ -209,7 +209,9 @@ impl Walk<'_> {
 fn may_be_its_own_fault(error: &Error, level: Level) -> bool {
     match level {
         Level::Schemas => false,
-        Level::Tables => error.kind == ErrorKind::Denied,
+        Level::Tables => {
+            error.kind == ErrorKind::Denied || error.message.contains("resource link") && !error.is_outage()
+        }
         Level::Columns => !matches!(error.kind, ErrorKind::Unauthenticated | ErrorKind::Throttled),
     }
 }

@@ -34,6 +34,9 @@ pub(crate) fn redact_parsed(text: &str, statement: Option<&Statement>) -> String
                     || (is_sensitive_key(location) && location.contains('=') && !location.contains('?')))
             {
                 MASK.into()
+            } else if let Some((address, _)) = location.split_once('?').filter(|(address, _)| address.contains("://")) {
+                // A password in the query may hold a space or a quote, where masking a URL within text would stop.
+                format!("{}?{MASK}", mask_urls(address))
             } else {
                 mask_urls(location)
             };
