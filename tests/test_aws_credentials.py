@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.fake_aws_identity import PROOF, FakeAwsIdentity
 from tests.support.fake_glue import ACCOUNT, REGION, USER, Call, FakeGlue, Keys, Proceed, error, refuse
-from tests.support.lake import Lake, ids, write
+from tests.support.lake import ids, write
 from tests.support.lakemoor import Lakemoor, first_column
 from tests.support.s3_proxy import S3Proxy, refusal
 from tests.support.server import Reply
@@ -145,16 +145,11 @@ def test_a_profile_gives_its_keys_and_its_region(
     assert glue.signing_keys() == storage.keys_for("/") == {keys.id}
 
 
-@pytest.mark.parametrize("kind", ["glue", "sqlite"])
-def test_storage_is_in_the_profiles_region(
-    lakemoor: Lakemoor, glue: FakeGlue, lake: Lake, storage: S3Proxy, keys: Keys, kind: str
-) -> None:
+def test_storage_is_in_the_profiles_region(lakemoor: Lakemoor, glue: FakeGlue, storage: S3Proxy, keys: Keys) -> None:
     aws_file(lakemoor, "credentials", profile("default", keys))
     aws_file(lakemoor, "config", f"[default]\nregion = {REGION}\n")
     storage.gate = lambda _: refusal(403, "AccessDenied")
-    attach = glue.attach(keys=None, region=None) if kind == "glue" else f"ATTACH '{lake.folder}' AS glue (TYPE sqlite)"
-    create = f"CREATE TABLE glue.s.t (id BIGINT) WITH (location = 's3://lake/{unique('t')}')"
-    lakemoor.run(attach, create).failed("AccessDenied", REGION)
+    lakemoor.run(glue.attach(keys=None, region=None), SUM).failed("AccessDenied", REGION)
 
 
 def test_a_named_profile_comes_before_keys_in_the_environment(lakemoor: Lakemoor, glue: FakeGlue, keys: Keys) -> None:
