@@ -164,6 +164,7 @@ def test_an_older_server_that_names_no_signer(lakemoor: Lakemoor, fake: FakeRest
 
 
 def test_the_signer_gets_the_catalogs_token_and_it_is_renewed(lakemoor: Lakemoor, fake: FakeRest) -> None:
+    signing(fake, unasked=True)
     fake.intercept("load_table", lambda _, proceed: fake.tokens.clear() or proceed())
     assert lakemoor.column(LOGIN, fake.attach("SECRET login"), SUM) == [6]
     assert fake.counts()["grant_token"] == 2
