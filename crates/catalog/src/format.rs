@@ -38,13 +38,19 @@ impl TableFormat {
         }
     }
 
-    /// Why a table of this format cannot be used.
+    /// Why a table of this format cannot be read.
     pub fn refusal(&self) -> Error {
-        let message = match self {
-            Self::View => "it is a view, and views are not supported yet".to_owned(),
-            _ => format!("its format is {self}, which is not supported yet"),
-        };
-        Error::unsupported(message).hint("Lakemoor reads Iceberg tables. SHOW TABLES gives each table's format.")
+        match self {
+            Self::HiveAcid => Error::unsupported("it is a Hive ACID (transactional) table, which is not supported")
+                .hint("Its folders also hold deleted and aborted rows. Copy it into another format with Hive."),
+            _ => Error::unsupported(format!("its format or storage handler is {self}, which is not supported")),
+        }
+    }
+
+    /// Why what Iceberg tables can do cannot be done with it.
+    pub fn not_iceberg(&self) -> Error {
+        let what = if *self == Self::View { "it is a view".to_owned() } else { format!("its format is {self}") };
+        Error::unsupported(format!("{what}, and that is supported only for Iceberg tables"))
     }
 }
 

@@ -9,7 +9,7 @@ use lakemoor_storage::{Storage, join, local_path};
 
 use crate::locate::{metadata_file, version_of};
 use crate::{
-    CONCURRENT_LOOKUPS, Catalog, Change, CommitOutcome, Detail, IcebergMetadata, ListedTable, NewTable, Purpose,
+    CONCURRENT_LOOKUPS, Catalog, Change, CommitOutcome, Detail, Entry, IcebergMetadata, ListedTable, NewTable, Purpose,
     TableEntry, TableFormat,
 };
 
@@ -41,6 +41,10 @@ impl HadoopCatalog {
         Ok(self.storage.list(&join(folder, "metadata")).await?.files.iter().any(|name| version_of(name).is_some()))
     }
 
+    async fn is_paimon(&self, folder: &str) -> Result<bool> {
+        Ok(self.storage.list(&join(folder, "schema")).await?.files.iter().any(|name| name.starts_with("schema-")))
+    }
+
     /// `None` if the folder is no table.
     async fn format(&self, folder: &str) -> Result<Option<TableFormat>> {
         let inner = self.storage.list(folder).await?.folders;
@@ -49,7 +53,7 @@ impl HadoopCatalog {
         Ok(match () {
             () if has("_delta_log") => Some(TableFormat::Delta),
             () if has(".hoodie") => Some(TableFormat::Hudi),
-            () if has("schema") && has("snapshot") => Some(TableFormat::Paimon),
+            () if has("schema") && self.is_paimon(folder).await? => Some(TableFormat::Paimon),
             () if has("metadata") && self.has_metadata(folder).await? => Some(TableFormat::Iceberg),
             () => None,
         })
@@ -96,17 +100,19 @@ impl Catalog for HadoopCatalog {
         Ok(Some(children.into_iter().filter(|child| child.format.is_some()).collect()))
     }
 
-    async fn load(&self, name: &TableName, _: Purpose) -> Result<Option<TableEntry>> {
+    async fn load(&self, name: &TableName, _: Purpose) -> Result<Option<Entry>> {
         let Some(folder) = self.folder(name.namespace.0.iter().chain([&name.name])) else { return Ok(None) };
         // With the slash, a table named like a metadata file is still a folder.
         let as_folder = format!("{folder}/");
         let file = match futures::join!(self.format(&folder), metadata_file(&self.storage, &as_folder)) {
             (Ok(Some(TableFormat::Iceberg)), file) => file?,
-            (format, _) => return format?.map_or(Ok(None), |format| Err(format.refusal())),
+            (format, _) => {
+                return format?.map(|format| Entry::folder(format, &folder, self.storage.clone())).transpose();
+            }
         };
         // Names such as v1.metadata.json are used again when a table is re-created, so this one is not cached.
         let metadata = Arc::new(IcebergMetadata::read(&self.storage, &file).await?);
-        Ok(Some(TableEntry::new(metadata, self.storage.clone())))
+        Ok(Some(Entry::Iceberg(TableEntry::new(metadata, self.storage.clone()))))
     }
 
     async fn check_writable(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A catalog says where a table is and swaps its pointer. It knows nothing of SQL or of scans.
 
+mod entry;
 mod format;
 mod glue;
 mod hadoop;
@@ -12,6 +13,7 @@ mod pointer;
 mod rest;
 mod sql;
 mod unity;
+mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,12 +22,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use iceberg::spec::{FormatVersion, Schema, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
-use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, names};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, found, names};
 use lakemoor_storage::Storage;
 
+pub use self::entry::{Commits, Entry, FolderTable, HiveEntry, StagedCommit, UnpublishedCommits};
 pub use self::format::TableFormat;
 pub use self::glue::{GlueSettings, aws_endpoint};
 pub use self::hadoop::HadoopCatalog;
+pub use self::hive::{
+    Descriptor, HiveColumn, HiveTable, KeyCondition, KeyTest, Partition, PartitionFilter, Partitions, parameter,
+    partition_pairs,
+};
 pub use self::hms::HmsSettings;
 pub use self::http::{Auth, ClientSettings, OAuth2, SigV4, TlsFiles};
 pub use self::locate::metadata_file;
@@ -33,6 +40,7 @@ pub use self::metadata::IcebergMetadata;
 pub use self::rest::{ContentFile, Plan, PlanRequest, PlannedTask, Profile, RestCatalog, RestSettings, ScanPlanner};
 pub use self::sql::{DatabaseUrl, SqlSettings};
 pub use self::unity::UnityCatalog;
+pub use self::view::{Dialect, View};
 
 /// For one request to any kind of catalog.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -49,10 +57,10 @@ pub trait Catalog: Send + Sync {
     async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>>;
 
     /// The table's current version. `None` if the catalog answered and has no such table.
-    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>>;
+    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<Entry>>;
 
     /// Like a load for [`Purpose::Describe`], but it does not ask again for what the listing said.
-    async fn describe(&self, name: &TableName, _listed: &ListedTable) -> Result<Option<TableEntry>> {
+    async fn describe(&self, name: &TableName, _listed: &ListedTable) -> Result<Option<Entry>> {
         self.load(name, Purpose::Describe).await
     }
 
@@ -95,16 +103,16 @@ pub struct ListedTable {
     pub name: String,
     /// `None` if it was not asked for, or the service would not say.
     pub format: Option<TableFormat>,
-    /// Where its metadata is, if the listing said.
-    pointer: Option<String>,
+    /// Where the listing gave it.
+    definition: Option<pointer::Definition>,
 }
 
 impl ListedTable {
     pub fn new(name: String, format: Option<TableFormat>) -> Self {
-        Self { name, format, pointer: None }
+        Self { name, format, definition: None }
     }
 
-    /// Its format, if that is known to be one that we cannot read.
+    /// Its format, if that is known to be another than Iceberg.
     pub fn foreign_format(&self) -> Option<&TableFormat> {
         self.format.as_ref().filter(|format| **format != TableFormat::Iceberg)
     }
@@ -175,14 +183,6 @@ impl CommitOutcome {
 /// What the `iceberg` library rejected, as our error.
 pub fn invalid(error: iceberg::Error) -> Error {
     Error::invalid(error.message())
-}
-
-/// Turns "not found" into `None`.
-fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 /// A folder that no other table has, even one that once had this name.

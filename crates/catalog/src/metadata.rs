@@ -40,17 +40,8 @@ impl IcebergMetadata {
     }
 
     pub async fn read(storage: &Storage, location: &str) -> Result<Self> {
-        let bytes = storage.read(location).await?;
-        let parse = || {
-            if !bytes.starts_with(&[0x1f, 0x8b]) {
-                return Self::parse(&bytes, Some(location.to_owned()));
-            }
-            let mut json = Vec::new();
-            let mut unzipped = flate2::read::GzDecoder::new(&bytes[..]).take(MAX_UNZIPPED_BYTES);
-            unzipped.read_to_end(&mut json).map_err(Error::corrupt)?;
-            Self::parse(&json, Some(location.to_owned()))
-        };
-        parse().map_err(|error| error.context(format!("cannot read the table metadata {location}")))
+        let parsed = Self::parse(&read_json(storage, location).await?, Some(location.to_owned()));
+        parsed.map_err(|error| error.context(format!("cannot read the table metadata {location}")))
     }
 
     pub fn parse(json: &[u8], location: Option<String>) -> Result<Self> {
@@ -91,6 +82,18 @@ impl IcebergMetadata {
             json_bytes: 0,
         }
     }
+}
+
+/// A table's or a view's metadata file, which may be compressed.
+pub(crate) async fn read_json(storage: &Storage, location: &str) -> Result<bytes::Bytes> {
+    let (bytes, mut json) = (storage.read(location).await?, Vec::new());
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let unzipped = flate2::read::GzDecoder::new(&bytes[..]).take(MAX_UNZIPPED_BYTES).read_to_end(&mut json);
+    unzipped
+        .map(|_| json.into())
+        .map_err(|error| Error::corrupt(format!("cannot read the table metadata {location}: {error}")))
 }
 
 fn take_inline_manifests(document: &mut Value) -> Result<HashMap<i64, Vec<String>>> {

@@ -9,8 +9,8 @@ use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName, names};
 use lakemoor_storage::{Storage, join, local_path};
 
 use crate::{
-    Catalog, Change, CommitOutcome, Detail, IcebergMetadata, ListedTable, NewTable, Purpose, TableEntry, invalid,
-    unique_folder,
+    Catalog, Change, CommitOutcome, Detail, Entry, HiveEntry, HiveTable, IcebergMetadata, ListedTable, NewTable,
+    Partitions, Purpose, TableEntry, TableFormat, View, invalid, unique_folder,
 };
 
 /// One move of a table's pointer.
@@ -21,6 +21,25 @@ pub struct Swap<'a> {
     pub table: TableMetadata,
 }
 
+/// What the service holds under a name.
+#[derive(Clone, Debug)]
+pub enum Definition {
+    /// These two have the location of their metadata file.
+    Iceberg(String),
+    IcebergView(String),
+    Hive(Arc<HiveTable>, Arc<dyn Partitions>),
+}
+
+impl Definition {
+    pub fn format(&self) -> TableFormat {
+        match self {
+            Self::Iceberg(_) => TableFormat::Iceberg,
+            Self::IcebergView(_) => TableFormat::View,
+            Self::Hive(table, _) => table.format(),
+        }
+    }
+}
+
 /// The service's part. Where [`Catalog`] has a method of the same name, it means the same.
 #[async_trait]
 pub trait Pointers: Send + Sync {
@@ -28,8 +47,7 @@ pub trait Pointers: Send + Sync {
 
     async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>>;
 
-    /// A table of another format is an error.
-    async fn pointer(&self, name: &TableName) -> Result<Option<String>>;
+    async fn definition(&self, name: &TableName) -> Result<Option<Definition>>;
 
     async fn namespace_location(&self, namespace: &Namespace) -> Result<Option<String>>;
 
@@ -67,8 +85,27 @@ pub fn namespace_folder(warehouse: &str, namespace: &Namespace) -> String {
 }
 
 impl<P: Pointers> PointerCatalog<P> {
-    async fn open(&self, location: &str) -> Result<TableEntry> {
-        Ok(TableEntry::new(IcebergMetadata::load(&self.storage, location).await?, self.storage.clone()))
+    async fn open(&self, definition: Definition) -> Result<Entry> {
+        let storage = self.storage.clone();
+        Ok(match definition {
+            Definition::Iceberg(location) | Definition::IcebergView(location) if location.is_empty() => {
+                return Err(Error::corrupt("it is marked as Iceberg, but has no metadata_location"));
+            }
+            Definition::Iceberg(location) => {
+                Entry::Iceberg(TableEntry::new(IcebergMetadata::load(&storage, &location).await?, storage))
+            }
+            Definition::IcebergView(location) => {
+                let json = crate::metadata::read_json(&storage, &location).await?;
+                let metadata = serde_json::from_slice(&json)
+                    .map_err(|error| Error::corrupt(format!("cannot read {location}: {error}")))?;
+                Entry::View(View::from_iceberg(&metadata)?.into())
+            }
+            Definition::Hive(table, partitions) => match table.format() {
+                TableFormat::Hive => Entry::Hive(HiveEntry { table, partitions, storage }),
+                TableFormat::View => Entry::View(View::from_hive(&table)?.into()),
+                format => Entry::folder(format, table.location(), storage)?,
+            },
+        })
     }
 
     async fn prepare(&self, name: &TableName, table: NewTable) -> Result<TableEntry> {
@@ -114,14 +151,14 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
         self.service.tables(namespace, detail).await
     }
 
-    async fn load(&self, name: &TableName, _: Purpose) -> Result<Option<TableEntry>> {
-        let Some(location) = self.service.pointer(name).await? else { return Ok(None) };
-        self.open(&location).await.map(Some)
+    async fn load(&self, name: &TableName, _: Purpose) -> Result<Option<Entry>> {
+        let Some(definition) = self.service.definition(name).await? else { return Ok(None) };
+        self.open(definition).await.map(Some)
     }
 
-    async fn describe(&self, name: &TableName, listed: &ListedTable) -> Result<Option<TableEntry>> {
-        match &listed.pointer {
-            Some(location) => self.open(location).await.map(Some),
+    async fn describe(&self, name: &TableName, listed: &ListedTable) -> Result<Option<Entry>> {
+        match listed.definition.clone() {
+            Some(definition) => self.open(definition).await.map(Some),
             None => self.load(name, Purpose::Describe).await,
         }
     }
@@ -158,8 +195,8 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
             return outcome;
         }
         // A proxy may have sent the request twice, or lost the true answer. Look before anything is deleted.
-        match self.service.pointer(name).await {
-            Ok(Some(current)) if current == swap.to => return Ok(CommitOutcome::Committed),
+        match self.service.definition(name).await {
+            Ok(Some(Definition::Iceberg(current))) if current == swap.to => return Ok(CommitOutcome::Committed),
             // Nothing points at the file, so it does no harm if it stays.
             Ok(_) => base.storage.delete(&swap.to).await.unwrap_or_default(),
             Err(_) => {}

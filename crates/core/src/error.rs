@@ -131,3 +131,11 @@ pub fn describe_causes(error: &dyn std::error::Error) -> String {
     }
     text
 }
+
+/// Turns "not found" into `None`.
+pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

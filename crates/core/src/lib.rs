@@ -6,8 +6,9 @@ pub mod options;
 mod renewing;
 mod scope;
 mod secret;
+pub mod time_patterns;
 
-pub use error::{Error, ErrorKind, Position, Result, describe_causes};
+pub use error::{Error, ErrorKind, Position, Result, describe_causes, found};
 pub use names::{Namespace, TableName};
 pub use renewing::{Lease, Renewing};
 pub use scope::Scope;

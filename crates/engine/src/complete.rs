@@ -6,6 +6,7 @@ use lakemoor_core::Result;
 
 use crate::Session;
 use crate::catalogs::Mounted;
+use crate::describe::ColumnDescription;
 use crate::sql::{KEYWORDS, quote_name, tables_mentioned};
 
 impl Session {
@@ -62,7 +63,9 @@ impl Session {
         let (catalog, name) = self.locate_table(table).await?;
         let schema = match catalog {
             Mounted::External(catalog) => {
-                catalog.load(&name, Purpose::Describe, &self.notify).await?.1.metadata.table.current_schema().clone()
+                let columns =
+                    ColumnDescription::of_entry(catalog.load(&name, Purpose::Describe, &self.notify).await?.1).await?;
+                return Ok(columns.into_iter().map(|column| column.name).collect());
             }
             Mounted::Scratch => self.scratch_table(&name.name)?.1.definition,
             Mounted::System => {

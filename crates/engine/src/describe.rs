@@ -1,12 +1,16 @@
 //! Columns and tables as SQL text, for `DESCRIBE`, `SHOW CREATE TABLE` and `information_schema`.
 
+use std::sync::Arc;
+
+use datafusion::datasource::empty::EmptyTable;
 use iceberg::spec::{NestedField, Schema, Transform};
 use itertools::Itertools;
-use lakemoor_catalog::IcebergMetadata;
+use lakemoor_catalog::{Entry, IcebergMetadata};
 use lakemoor_core::{MASK, Result, is_sensitive_key, mask_urls};
+use lakemoor_formats::Version;
 use lakemoor_formats::iceberg::{field_from_arrow, query_column, scalar_from_literal};
 use lakemoor_planner::sql_type_name;
-use lakemoor_scan::Column;
+use lakemoor_scan::{Column, FileTable};
 
 use crate::sql::{quote_name, quote_text};
 
@@ -22,6 +26,31 @@ pub(crate) struct ColumnDescription {
 impl ColumnDescription {
     pub fn all_of(schema: &Schema) -> Result<Vec<Self>> {
         schema.as_struct().fields().iter().map(|field| Self::of(field)).collect()
+    }
+
+    /// A view's are those that it was made with, so its query is not planned.
+    pub async fn of_entry(entry: Entry) -> Result<Vec<Self>> {
+        let schema = match entry {
+            Entry::Iceberg(entry) => return Self::all_of(entry.metadata.table.current_schema()),
+            Entry::View(view) => {
+                let column = |(name, kind): &(String, String)| {
+                    let field = lakemoor_formats::parse_type(kind);
+                    let data_type = if field.metadata().is_empty() {
+                        sql_type_name(field.data_type())
+                    } else {
+                        kind.to_uppercase()
+                    };
+                    Self { name: name.clone(), data_type, is_nullable: true, default: None, comment: None }
+                };
+                return Ok(view.columns.iter().map(column).collect());
+            }
+            other => {
+                let unread =
+                    |files: Arc<dyn FileTable>| Arc::new(EmptyTable::new(Column::schema(files.columns()))) as _;
+                lakemoor_formats::open(other, &Version::Current, "UTC", &unread).await?.schema()
+            }
+        };
+        Ok(Self::from_arrow(&schema))
     }
 
     fn of(field: &NestedField) -> Result<Self> {

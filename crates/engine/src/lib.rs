@@ -8,6 +8,7 @@ mod engine;
 mod errors;
 mod execute;
 mod information_schema;
+mod paths;
 mod planning;
 mod query_log;
 mod scratch;
@@ -15,6 +16,7 @@ mod session;
 mod sql;
 mod system;
 mod tables;
+mod views;
 
 pub use engine::{Engine, EngineOptions};
 pub use lakemoor_registry::Config;

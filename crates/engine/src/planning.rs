@@ -29,6 +29,7 @@ use lakemoor_scan::ScanSettings;
 use crate::bind::{Binder, shown_name};
 use crate::errors::{from_datafusion, from_optimizer};
 use crate::query_log::QueryRecord;
+use crate::views::Origin;
 use crate::{Engine, Rows, Session};
 
 type Planned<T> = datafusion::error::Result<T>;
@@ -56,6 +57,8 @@ pub(crate) struct Planning {
     pub time_zone: Arc<str>,
     pub scans: Arc<ScanSettings>,
     pub record: Arc<QueryRecord>,
+    /// Set while a view's own query is planned.
+    pub origin: Option<Origin>,
     state: SessionState,
     expr_planners: Vec<Arc<dyn ExprPlanner>>,
     /// By the names that binding gave them.
@@ -76,6 +79,7 @@ impl Planning {
             time_zone,
             scans: Arc::new(ScanSettings { pruning, progress: record.scans.clone() }),
             record: record.clone(),
+            origin: None,
             expr_planners: std::iter::once(operator_planner()).chain(state.expr_planners().iter().cloned()).collect(),
             state,
             sources: HashMap::new(),

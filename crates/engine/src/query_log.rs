@@ -17,6 +17,7 @@ pub(crate) struct QueryRecord {
     pub scans: Arc<ScanProgress>,
     pub io: Arc<IoCounts>,
     /// Returned or written.
+    views: AtomicU64,
     pub rows: AtomicU64,
     pub ending: OnceLock<Ending>,
     /// Whichever comes first sets it: true for a commit, and false for a cancellation.
@@ -33,14 +34,20 @@ pub(crate) struct Ending {
 }
 
 impl QueryRecord {
+    /// Counts the opening of a view, and returns how many there have been.
+    pub fn count_view(&self) -> usize {
+        self.views.fetch_add(1, std::sync::atomic::Ordering::Relaxed) as usize + 1
+    }
+
     pub fn new(id: u64, sql: String, is_redacted: bool) -> Self {
-        let (scans, io, rows, ending, will_commit) = Default::default();
+        let (scans, io, views, rows, ending, will_commit) = Default::default();
         Self {
             id,
             sql,
             started_at: Utc::now(),
             scans,
             io,
+            views,
             rows,
             ending,
             will_commit,

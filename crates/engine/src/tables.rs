@@ -1,25 +1,23 @@
-//! Opens what a query names in `FROM`: tables, their versions, their metadata tables, and `iceberg_scan`.
+//! Opens what a query names in `FROM`: tables, their versions, their metadata tables, and views.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr};
-use lakemoor_catalog::{Purpose, TableEntry};
-use lakemoor_core::{Error, ErrorKind, Result, TableName, mask_urls, names};
-use lakemoor_formats::iceberg::{IcebergTable, MetadataTable, Version};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, FunctionArg, FunctionArgExpr};
+use lakemoor_catalog::{Entry, Purpose};
+use lakemoor_core::{Error, ErrorKind, Result, TableName};
+use lakemoor_formats::Version;
+use lakemoor_formats::iceberg::{IcebergTable, MetadataTable};
 use lakemoor_registry::NamedCatalog;
-use lakemoor_scan::ScanProvider;
-use lakemoor_storage::Storage;
+use lakemoor_scan::{FileTable, ScanProvider};
 
 use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
 use crate::information_schema::InformationSchema;
 use crate::planning::Planning;
 use crate::scratch::memory_table;
 use crate::sql::{AS_OF_TIMESTAMP, AS_OF_VERSION};
-
-pub(crate) const ICEBERG_SCAN: &str = "iceberg_scan";
 
 /// A table as a query names it. `FOR ... AS OF` has become one of the arguments.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,17 +38,20 @@ pub(crate) fn path_of(catalog: &str, name: &TableName) -> Vec<String> {
 }
 
 #[derive(Default)]
-struct Arguments {
-    location: Option<String>,
-    relocate: bool,
-    version: Option<Version>,
+pub(crate) struct Arguments {
+    pub location: Option<Expr>,
+    pub version: Option<Version>,
+    pub named: Vec<(String, Expr)>,
 }
 
 impl Planning {
     pub async fn open_table(&self, request: &TableRequest) -> Result<OpenTable> {
         let arguments = self.arguments(request)?;
         if request.is_function {
-            return self.open_path(arguments).await;
+            return self.open_path(&request.parts.concat(), arguments).await;
+        } else if let Some(origin) = &self.origin {
+            let (catalog, name) = origin.locate(&self.session, &request.parts)?;
+            return self.open_in_catalog(&catalog, &name, &Version::Current).await;
         }
         let session = &self.session;
         let in_memory = |path, provider| match arguments.version {
@@ -84,14 +85,19 @@ impl Planning {
     }
 
     /// Loads a table's current entry, with its storage requests counted for this statement.
-    pub async fn load(&self, catalog: &NamedCatalog, name: &TableName) -> Result<(TableName, TableEntry)> {
-        let (name, entry) = catalog.load(name, Purpose::Data, &self.session.notify).await?;
-        Ok((name, TableEntry { storage: entry.storage.counted_in(self.record.io.clone()), ..entry }))
+    pub async fn load(&self, catalog: &NamedCatalog, name: &TableName) -> Result<(TableName, Entry)> {
+        let (name, mut entry) = catalog.load(name, Purpose::Data, &self.session.notify).await?;
+        entry.storage().into_iter().for_each(|storage| *storage = storage.counted_in(self.record.io.clone()));
+        Ok((name, entry))
+    }
+
+    pub fn scan(&self, label: &str, files: Arc<dyn FileTable>) -> Arc<dyn TableProvider> {
+        Arc::new(ScanProvider::new(label.to_owned(), files, self.scans.clone()))
     }
 
     async fn open_in_catalog(
         &self,
-        catalog: &NamedCatalog,
+        catalog: &Arc<NamedCatalog>,
         wanted: &TableName,
         version: &Version,
     ) -> Result<OpenTable> {
@@ -101,83 +107,65 @@ impl Planning {
         let (mut name, entry) =
             self.load(catalog, &suffixed.map_or(wanted.clone(), |(base, _)| wanted.namespace.table(base))).await?;
         let label = format!("{}.{name}", catalog.name());
-        let in_context = |error: Error| error.context(format!("table {label}"));
-        let table = IcebergTable::new(entry, version, &self.time_zone).map_err(in_context)?;
-        let provider = match suffixed {
-            None => Arc::new(ScanProvider::new(label.clone(), Arc::new(table), self.scans.clone())),
-            Some((_, (suffix, kind))) => {
+        let what = if let Entry::View(_) = entry { "view" } else { "table" };
+        let opened = match (entry, suffixed) {
+            (Entry::View(view), None) if *version == Version::Current => self.open_view(catalog, &name, view).await,
+            (entry, None) => {
+                lakemoor_formats::open(entry, version, &self.time_zone, &|files| self.scan(&label, files)).await
+            }
+            (entry, Some((_, (suffix, kind)))) => {
                 name.name += &format!("${suffix}");
-                let rows = kind.read(&table).await.map_err(in_context)?;
-                memory_table(rows.schema(), vec![rows])?
+                let rows =
+                    async { kind.read(&IcebergTable::new(entry.into_iceberg()?, version, &self.time_zone)?).await };
+                rows.await.and_then(|rows| memory_table(rows.schema(), vec![rows]))
             }
         };
-        Ok(OpenTable { path: path_of(catalog.name(), &name), provider })
-    }
-
-    async fn open_path(&self, arguments: Arguments) -> Result<OpenTable> {
-        let location = arguments
-            .location
-            .ok_or_else(|| Error::invalid(format!("{ICEBERG_SCAN} needs a table's folder or its metadata file")))?;
-        if location.contains("://") && !location.starts_with("file:") && mask_urls(&location) != location {
-            return Err(Error::invalid("a location cannot hold a user, a password or a query")
-                .hint("Put credentials into a storage secret."));
-        }
-        let version = arguments.version.unwrap_or(Version::Current);
-        let table =
-            IcebergTable::at(self.storage_for(&location), &location, arguments.relocate, &version, &self.time_zone)
-                .await?;
         Ok(OpenTable {
-            path: vec![ICEBERG_SCAN.into()],
-            provider: Arc::new(ScanProvider::new(location, Arc::new(table), self.scans.clone())),
+            path: path_of(catalog.name(), &name),
+            provider: opened.map_err(|error| error.context(format!("{what} {label}")))?,
         })
-    }
-
-    /// The storage secret with the longest matching scope, or else `[storage]` and the default chain.
-    fn storage_for(&self, location: &str) -> Storage {
-        let (session, engine) = (&self.session, &self.session.engine);
-        let secrets = session.secrets();
-        let best = secrets
-            .iter()
-            .filter_map(|secret| Some((secret.covers(location)?, secret)))
-            .max_by_key(|(length, _)| *length);
-        best.map_or(&engine.default_storage, |(_, secret)| &secret.storage)
-            .open(&engine.cache, &session.notify)
-            .counted_in(self.record.io.clone())
     }
 
     fn arguments(&self, request: &TableRequest) -> Result<Arguments> {
         let mut arguments = Arguments::default();
         for argument in &request.arguments {
             let (name, value) = match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) if arguments.location.is_none() => ("", value),
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) if arguments.location.is_none() => {
+                    arguments.location = Some(value.clone());
+                    continue;
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp { left, op: BinaryOperator::Eq, right })) => {
+                    (left.to_string(), &**right)
+                }
                 FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
                 | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {
-                    (name.value.as_str(), value)
+                    (name.value.clone(), value)
                 }
                 _ => {
                     return Err(Error::invalid(format!(
-                        "{ICEBERG_SCAN} takes a location and, if need be, relocate => true"
+                        "{} takes a location, and then options as name => value",
+                        request.parts.concat()
                     )));
                 }
             };
-            let value = self.constant(value).map_err(|_| {
-                Error::invalid(format!("{value} is not a valid constant"))
-                    .hint("A location, a branch or a tag goes in single quotes.")
-            })?;
-            let text = value.try_as_str().flatten().map(str::to_owned);
-            match (name, &value) {
-                ("", _) => arguments.location = text,
-                (AS_OF_VERSION, _) => {
-                    arguments.version = Some(text.map_or_else(|| snapshot_id(&value), |name| Ok(Version::Ref(name)))?)
+            let constant = || {
+                self.constant(value).map_err(|_| {
+                    Error::invalid(format!("{value} is not a valid constant"))
+                        .hint("A branch or a tag goes in single quotes.")
+                })
+            };
+            match name.as_str() {
+                AS_OF_VERSION => {
+                    let value = constant()?;
+                    arguments.version = Some(
+                        value
+                            .try_as_str()
+                            .flatten()
+                            .map_or_else(|| snapshot_id(&value), |name| Ok(Version::Ref(name.to_owned())))?,
+                    );
                 }
-                (AS_OF_TIMESTAMP, _) => arguments.version = Some(self.instant(&value)?),
-                (name, ScalarValue::Boolean(Some(flag))) if names::same_ignoring_case(name, "relocate") => {
-                    arguments.relocate = *flag
-                }
-                (name, _) => {
-                    return Err(Error::invalid(format!("{ICEBERG_SCAN} cannot take this argument \"{name}\""))
-                        .hint("Its only option is relocate => true."));
-                }
+                AS_OF_TIMESTAMP => arguments.version = Some(self.instant(&constant()?)?),
+                _ => arguments.named.push((name, value.clone())),
             }
         }
         Ok(arguments)

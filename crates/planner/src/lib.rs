@@ -5,6 +5,7 @@ mod chain;
 mod conversions;
 mod extremes;
 mod functions;
+mod library;
 mod operators;
 mod rewrite;
 mod sliding;
@@ -33,6 +34,7 @@ pub fn install(builder: SessionStateBuilder) -> datafusion::error::Result<Sessio
     state.register_udaf(sum::avg())?;
     state.register_udf(functions::uuid())?;
     state.register_udf(functions::cast_marker())?;
+    library::register(&mut state)?;
     Ok(state)
 }
 

@@ -10,7 +10,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, cast};
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::{conversions, subqueries};
+use crate::{conversions, library, subqueries};
 
 #[derive(Debug)]
 pub(crate) struct Semantics;
@@ -37,6 +37,7 @@ fn rewrite(mut plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_filter = matches!(plan, LogicalPlan::Filter(_));
     let rewritten = plan.map_expressions(|expr| {
         let name = names.save(&expr);
+        let expr = expr.transform_up(|expr| library::expand(expr, &schema))?.data;
         let expr = expr.transform_up(|expr| conversions::rewrite(expr, &schema))?.data;
         Ok(Transformed::yes(name.restore(subqueries::rewrite(expr, is_filter, &schema)?)))
     });

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 
-use lakemoor_catalog::{Catalog, Detail, ListedTable, Purpose, TableEntry};
+use lakemoor_catalog::{Catalog, Detail, Entry, ListedTable, Purpose};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
 use lakemoor_storage::MetadataCache;
 use parking_lot::Mutex;
@@ -33,7 +33,7 @@ pub struct NamedCatalog {
     /// Whether it answered when it was last used.
     is_reachable: Mutex<Option<bool>>,
     /// By the name as it was asked for. It is there only with `max_staleness`.
-    recent: Option<moka::sync::Cache<(TableName, Purpose), (TableName, TableEntry)>>,
+    recent: Option<moka::sync::Cache<(TableName, Purpose), (TableName, Entry)>>,
 }
 
 impl NamedCatalog {
@@ -165,12 +165,7 @@ impl NamedCatalog {
     }
 
     /// `name` is exact.
-    pub async fn load_exactly(
-        &self,
-        name: &TableName,
-        purpose: Purpose,
-        notify: &Notify,
-    ) -> Result<Option<TableEntry>> {
+    pub async fn load_exactly(&self, name: &TableName, purpose: Purpose, notify: &Notify) -> Result<Option<Entry>> {
         self.fetch(name, notify, |client| client.load(name, purpose)).await
     }
 
@@ -180,7 +175,7 @@ impl NamedCatalog {
         name: &TableName,
         listed: Option<&ListedTable>,
         notify: &Notify,
-    ) -> Result<Option<TableEntry>> {
+    ) -> Result<Option<Entry>> {
         match listed {
             Some(listed) => self.fetch(name, notify, |client| client.describe(name, listed)).await,
             None => self.load_exactly(name, Purpose::Describe, notify).await,
@@ -191,8 +186,8 @@ impl NamedCatalog {
         &'a self,
         name: &TableName,
         notify: &Notify,
-        request: impl FnOnce(&'a dyn Catalog) -> BoxFuture<'a, Result<Option<TableEntry>>>,
-    ) -> Result<Option<TableEntry>> {
+        request: impl FnOnce(&'a dyn Catalog) -> BoxFuture<'a, Result<Option<Entry>>>,
+    ) -> Result<Option<Entry>> {
         if !self.exposes(&name.namespace, notify).await? {
             return Ok(None);
         }
@@ -202,7 +197,7 @@ impl NamedCatalog {
     }
 
     /// Loads a table and returns its exact name. An exact match takes one request and no listing.
-    pub async fn load(&self, wanted: &TableName, purpose: Purpose, notify: &Notify) -> Result<(TableName, TableEntry)> {
+    pub async fn load(&self, wanted: &TableName, purpose: Purpose, notify: &Notify) -> Result<(TableName, Entry)> {
         let key = (wanted.clone(), purpose);
         if let Some(found) = self.recent.as_ref().and_then(|recent| recent.get(&key)) {
             return Ok(found);

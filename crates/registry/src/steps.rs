@@ -1,7 +1,9 @@
 //! The connection test, in steps.
 
-use lakemoor_catalog::{Detail, Purpose};
+use lakemoor_catalog::{Detail, Entry, Purpose, TableFormat};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
+
+use lakemoor_storage::Storage;
 
 use crate::NamedCatalog;
 
@@ -82,22 +84,38 @@ impl NamedCatalog {
                 }
                 listed => listed?,
             };
-            for table in tables.iter().filter(|table| table.foreign_format().is_none()).take(TABLES_TRIED) {
+            for table in tables
+                .iter()
+                .filter(|table| {
+                    !matches!(table.format, Some(TableFormat::View | TableFormat::HiveAcid | TableFormat::Other(_)))
+                })
+                .take(TABLES_TRIED)
+            {
                 match self.read_metadata(&schema.table(&table.name), notify).await {
                     Err(error) if !error.is_outage() && failures.len() + 1 < TABLES_TRIED => failures.push(error),
                     outcome => return outcome,
                 }
             }
         }
-        failures.pop().map_or(Ok("no Iceberg table was found, so storage was not tried".to_owned()), Err)
+        failures.pop().map_or(Ok("no table was found, so storage was not tried".to_owned()), Err)
     }
 
     async fn read_metadata(&self, name: &TableName, notify: &Notify) -> Result<String> {
-        let (_, entry) = self.load(name, Purpose::Data, notify).await?;
+        let entry = match self.load(name, Purpose::Data, notify).await?.1 {
+            Entry::Iceberg(entry) => entry,
+            Entry::Folder(table) => return list_folder(&table.storage, &table.location, name).await,
+            Entry::Hive(hive) => return list_folder(&hive.storage, hive.table.location(), name).await,
+            Entry::View(_) => return Err(Error::unsupported(format!("{name} is a view"))),
+        };
         let Some(location) = entry.metadata.location.as_ref().filter(|_| entry.planner.is_none()) else {
             return Ok(format!("the catalog gave the metadata of {name}, and names no file to read"));
         };
         entry.storage.read(location).await.map_err(|error| error.context(format!("table {name}")))?;
         Ok(format!("read {location}, of table {name}"))
     }
+}
+
+async fn list_folder(storage: &Storage, folder: &str, name: &TableName) -> Result<String> {
+    storage.list(folder).await.map_err(|error| error.context(format!("table {name}")))?;
+    Ok(format!("listed {folder}, of table {name}"))
 }

@@ -19,6 +19,10 @@ pub struct Column {
     pub default: Option<ScalarValue>,
     /// It is text in queries and 16 bytes in files.
     pub is_uuid: bool,
+    /// It is a `CHAR(n)`, whose trailing spaces mean nothing and are dropped.
+    pub is_padded: bool,
+    /// In this file, its days before October 1582 are the Julian calendar's.
+    pub is_hybrid: bool,
     /// The name of its type, if we cannot read that type.
     pub unreadable_type: Option<&'static str>,
 }
@@ -33,7 +37,16 @@ pub struct MappedName {
 
 impl Column {
     pub fn new(id: Option<i32>, field: FieldRef, children: Vec<Self>) -> Self {
-        Self { id, field, children, default: None, is_uuid: false, unreadable_type: None }
+        Self {
+            id,
+            field,
+            children,
+            default: None,
+            is_uuid: false,
+            is_padded: false,
+            is_hybrid: false,
+            unreadable_type: None,
+        }
     }
 
     /// Takes the ids from Parquet's field metadata.
@@ -94,7 +107,9 @@ impl Column {
                 mapping.iter().zip(&is_claimed).filter(|(_, is_claimed)| !**is_claimed).map(|(entry, _)| entry);
             let loosely = || {
                 unclaimed
-                    .filter(|entry| entry.names.iter().any(|other| other.to_lowercase() == *name))
+                    .filter(|entry| {
+                        entry.names.iter().any(|other| lakemoor_core::names::same_ignoring_case(other, name))
+                    })
                     .exactly_one()
                     .ok()
             };
@@ -104,7 +119,14 @@ impl Column {
         }
     }
 
-    fn adopt(&mut self, entry: &MappedName) {
+    pub(crate) fn forget_ids(columns: &mut [Self]) {
+        for column in columns {
+            column.id = None;
+            Self::forget_ids(&mut column.children);
+        }
+    }
+
+    pub(crate) fn adopt(&mut self, entry: &MappedName) {
         self.id = entry.id;
         if let DataType::Struct(_) = self.data_type() {
             return Self::apply_mapping(&mut self.children, &entry.children);
@@ -120,7 +142,7 @@ impl Column {
 }
 
 /// The fields that [`Column::children`] describes.
-pub(crate) fn child_fields(data_type: &DataType) -> Vec<FieldRef> {
+pub fn child_fields(data_type: &DataType) -> Vec<FieldRef> {
     match data_type {
         DataType::Struct(fields) => fields.to_vec(),
         DataType::List(element) => vec![element.clone()],

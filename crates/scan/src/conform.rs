@@ -55,6 +55,8 @@ pub fn conform(array: &ArrayRef, from: &Column, to: &Column, constants: &[(i32, 
             let pairs = StructArray::try_new(fields.clone(), vec![nested(keys, 0)?, nested(values, 1)?], None)?;
             Arc::new(MapArray::try_new(entry.clone(), offsets.clone(), pairs, array.nulls().cloned(), *sorted)?)
         }
+        _ if from.is_hybrid => convert(&crate::calendar::to_gregorian(array)?, to)?,
+        _ if to.is_padded => without_padding(&convert(array, to)?)?,
         _ => convert(array, to)?,
     })
 }
@@ -95,10 +97,27 @@ fn convert(array: &ArrayRef, to: &Column) -> Result<ArrayRef> {
             strictly(&cast(array, &Binary)?)
         }
         (Decimal128(_, old_scale), Decimal128(_, scale)) if old_scale <= scale => strictly(array),
+        (_, Null) => Ok(new_null_array(&Null, array.len())),
+        (Dictionary(_, values), _) => convert(&cast(array, values)?, to),
+        // The changes of type that Hive, Delta and Paimon allow. Each keeps every value, or fails.
+        (UInt64, Decimal128(..))
+        | (Boolean, Utf8 | Utf8View)
+        | (Int8 | Int16 | Int32 | Int64, Float32 | Float64 | Decimal128(..) | Utf8 | Utf8View)
+        | (Decimal128(..), Float64 | Utf8 | Utf8View)
+        | (Decimal32(..) | Decimal64(..), Decimal128(..))
+        | (Date32, Utf8 | Utf8View) => strictly(array),
+        (Int32, Time64(_)) => strictly(&cast(array, &Time32(arrow::datatypes::TimeUnit::Millisecond))?),
         (Null, _) | (Int32, Date32) | (Date32, Int32) | (Int64 | Time32(_) | Time64(_), Time64(_)) => strictly(array),
         (from, to) if from.is_integer() && to.is_integer() || is_bytes(from) && is_bytes(to) => strictly(array),
         _ => Err(mismatch(array, to)),
     }
+}
+
+fn without_padding(texts: &ArrayRef) -> Result<ArrayRef> {
+    let views = cast(texts, &DataType::Utf8View)?;
+    let trimmed: StringViewArray =
+        views.as_string_view().iter().map(|text| Some(text?.trim_end_matches(' '))).collect();
+    cast(&trimmed, texts.data_type())
 }
 
 fn mismatch(array: &ArrayRef, to: &Column) -> ArrowError {

@@ -22,6 +22,8 @@ const CONCURRENT_LOADS: usize = 16;
 /// The id of the column of paths in a position delete file.
 pub const FILE_PATH_ID: i32 = 2_147_483_546;
 const POSITION_ID: i32 = 2_147_483_545;
+/// Paimon's, with 32-bit positions.
+const NARROW_VECTOR_MAGIC: [u8; 4] = 1_581_511_376u32.to_be_bytes();
 const VECTOR_MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
 
 /// The deletes that apply to one data file.
@@ -37,7 +39,9 @@ pub struct Deletes {
 pub enum PositionDeletes {
     /// A file of paths and positions. `data_path` is the data file as it is spelled there.
     File { file: StoredFile, data_path: Arc<str> },
-    /// A deletion vector within a Puffin file.
+    /// A deletion vector that the table's metadata holds itself.
+    Inline(Arc<RoaringTreemap>),
+    /// A deletion vector within a file.
     Vector { location: Arc<str>, bytes: Range<u64> },
 }
 
@@ -74,6 +78,7 @@ impl Weighed for Vector {
 impl PositionDeletes {
     async fn load(&self, storage: &Storage) -> Result<RoaringTreemap> {
         match self {
+            Self::Inline(positions) => Ok((**positions).clone()),
             Self::File { file, data_path } => {
                 let by_path = storage.cached(&file.location, file.size, read_positions(storage, file)).await?;
                 Ok(by_path.0.get(&**data_path).cloned().unwrap_or_default())
@@ -108,15 +113,24 @@ async fn read_positions(storage: &Storage, file: &StoredFile) -> Result<Position
     Ok(PositionsByPath(by_path))
 }
 
-/// The blob is a length, the magic bytes, a portable 64-bit Roaring bitmap, and a CRC-32 of the two in the middle.
+/// The blob is a length, the magic bytes, a Roaring bitmap, and a CRC-32 of the two in the middle.
 fn decode_vector(blob: &[u8]) -> Result<RoaringTreemap, String> {
-    let parts = blob.split_first_chunk().and_then(|(length, rest)| Some((length, rest.split_last_chunk()?)));
-    let Some((length, (body, checksum))) = parts else { return Err("it is truncated".into()) };
-    if u32::from_be_bytes(*length) as usize != body.len() || u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
-        return Err("its length or checksum is wrong".into());
+    let parts =
+        blob.split_first_chunk().and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize));
+    let Some((body, Some(checksum))) = parts.map(|(body, rest)| (body, rest.first_chunk())) else {
+        return Err("it is truncated, or its length is wrong".into());
+    };
+    if u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
+        return Err("its checksum is wrong".into());
     }
-    let bitmap = body.strip_prefix(&VECTOR_MAGIC).ok_or("it does not start with the magic bytes")?;
-    RoaringTreemap::deserialize_from(bitmap).map_err(|error| error.to_string())
+    let positions = match (body.strip_prefix(&VECTOR_MAGIC), body.strip_prefix(&NARROW_VECTOR_MAGIC)) {
+        (Some(bitmap), _) => RoaringTreemap::deserialize_from(bitmap),
+        (_, Some(bitmap)) => {
+            roaring::RoaringBitmap::deserialize_from(bitmap).map(|low| RoaringTreemap::from_bitmaps([(0, low)]))
+        }
+        _ => return Err("it does not start with the magic bytes".into()),
+    };
+    positions.map_err(|error| error.to_string())
 }
 
 /// All the equality deletes with one set of key columns in one partition, so that a row takes one lookup.

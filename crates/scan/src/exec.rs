@@ -69,7 +69,7 @@ impl ScanExec {
         settings: Arc<ScanSettings>,
         threads: usize,
     ) -> Self {
-        let rows: u64 = files.files.iter().map(|file| file.stored.rows).sum();
+        let rows = statistics.num_rows.get_value().copied().unwrap_or_default() as u64;
         let partitions = if rows >= ROWS_PER_PARTITION || files.files.len() >= 64 { threads } else { 1 };
         Self {
             table_name,
@@ -98,7 +98,7 @@ impl ScanExec {
             return queue.clone();
         }
         let progress = self.settings.progress.clone();
-        progress.rows_planned.fetch_add(self.files.files.iter().map(|file| file.stored.rows).sum(), Relaxed);
+        progress.rows_planned.fetch_add(self.files.files.iter().map(|file| file.stored.likely_rows()).sum(), Relaxed);
         let filters = Filters::new(self.output.table.clone(), &self.filters, self.settings.pruning);
         let queue = WorkQueue::new(self.files.clone(), filters, ScanMetrics::new(&self.metrics), progress);
         run.insert((Arc::new(queue), HashSet::from([partition]))).0.clone()

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use lakemoor_core::Result;
-use lakemoor_storage::Storage;
+use lakemoor_core::{Error, Result};
+use lakemoor_storage::{FileInfo, Storage};
 
-use crate::{Column, Deletes, MappedName, Pruner, Zone};
+use crate::{Column, Deletes, MappedName, Pruner, TextFormat, Zone};
 
 /// One version of a table, in any format.
 #[async_trait]
@@ -36,15 +36,59 @@ pub enum FileFormat {
     Parquet,
     Orc,
     Avro,
+    /// As its [`Layout`] describes.
+    Text,
 }
 
-/// An immutable file, as the table's metadata records it.
+/// A file, as the table's metadata or a listing records it.
 #[derive(Clone, Debug)]
 pub struct StoredFile {
     pub location: Arc<str>,
     pub format: FileFormat,
     pub size: u64,
-    pub rows: u64,
+    /// `None` if only the file itself can tell.
+    pub rows: Option<u64>,
+    /// Tells apart the files that have had this location. It is 0 where a format never replaces one.
+    pub version: u64,
+}
+
+impl StoredFile {
+    pub fn immutable(location: impl Into<Arc<str>>, format: FileFormat, size: u64, rows: Option<u64>) -> Self {
+        Self { location: location.into(), format, size, rows, version: 0 }
+    }
+
+    /// For progress, and for estimates where nothing better is known.
+    pub(crate) fn likely_rows(&self) -> u64 {
+        const LIKELY_ROW_BYTES: u64 = 100;
+        self.rows.unwrap_or(self.size.div_ceil(LIKELY_ROW_BYTES))
+    }
+
+    pub fn listed(file: &FileInfo, format: FileFormat) -> Self {
+        Self { version: file.version, ..Self::immutable(file.location.as_str(), format, file.size, None) }
+    }
+}
+
+/// How to find a table's columns in a file, whatever ids the file has.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub names: Vec<MappedName>,
+    /// The file's columns are those of `names` in order, whatever it calls them.
+    pub is_by_position: bool,
+    /// A file that lacks one of them is an error. Otherwise the column is NULL.
+    pub needs_every_column: bool,
+    /// Whether an ORC file's word on its calendar holds. Some formats put Gregorian days into any.
+    pub trusts_orc_calendar: bool,
+    pub text: Option<Arc<TextFormat>>,
+}
+
+impl Layout {
+    pub(crate) fn check_complete(&self, has: impl Fn(Option<i32>) -> bool) -> Result<()> {
+        match self.names.iter().find(|column| self.needs_every_column && !has(column.id)) {
+            Some(missing) => Err(Error::invalid(format!("it lacks the column \"{}\"", missing.names.concat()))
+                .hint("To read such a column as NULL, add union_by_name => true.")),
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -53,4 +97,6 @@ pub struct DataFile {
     /// Partition values by column id, for columns that the file leaves out.
     pub constants: Vec<(i32, ScalarValue)>,
     pub deletes: Deletes,
+    /// `None` means that its columns are known by their ids.
+    pub layout: Option<Arc<Layout>>,
 }

@@ -1,6 +1,7 @@
 //! The one scan. A table format lists its files; everything from there to Arrow batches happens here:
 //! pruning, field ids, deletes and filters.
 
+mod calendar;
 mod column;
 mod conform;
 mod deletes;
@@ -13,15 +14,21 @@ mod provider;
 mod prune;
 mod queue;
 mod read;
+mod survey;
+mod text;
 
-pub use column::{Column, MappedName};
+pub use column::{Column, MappedName, child_fields};
 pub use conform::{conform, retag_timestamps};
 pub use deletes::{Deletes, EqualityDeletes, FILE_PATH_ID, PositionDeletes};
 pub use file::avro::AvroFile;
-pub use file_set::{DataFile, FileFormat, FileSet, FileTable, StoredFile};
+pub use file::{file_columns, read_file};
+pub use file_set::{DataFile, FileFormat, FileSet, FileTable, Layout, StoredFile};
 pub use metrics::ScanProgress;
 pub use provider::{ScanProvider, ScanSettings};
 pub use prune::{Pruner, Zone, Zones};
+pub use text::{
+    Csv, Delimited, Spelling, Syntax, TextFormat, header_names, sample_text, values_from_json, values_from_text,
+};
 
 use datafusion::error::DataFusionError;
 

@@ -16,6 +16,7 @@ use lakemoor_core::Error;
 
 use crate::exec::ScanExec;
 use crate::read::Output;
+use crate::survey::{Survey, survey};
 use crate::{Column, FileSet, FileTable, Pruner, ScanProgress, Zone, external};
 
 /// What one statement's scans share.
@@ -54,11 +55,12 @@ impl ScanProvider {
         self.table.files(pruner, positions).await
     }
 
-    fn statistics_of(&self, files: &FileSet) -> Statistics {
-        let rows = files.files.iter().map(|file| file.stored.rows as usize).sum();
-        let is_exact = self.settings.pruning && files.files.iter().all(|file| file.deletes.is_empty());
-        let of_column =
-            |column: &Column| column.id.and_then(|id| files.zones.get(&id)).map(column_statistics).unwrap_or_default();
+    fn statistics_of(&self, files: &FileSet, survey: &Survey) -> Statistics {
+        let rows = survey.rows as usize;
+        let is_exact = self.settings.pruning
+            && files.files.iter().all(|file| file.deletes.is_empty() && file.stored.rows.is_some());
+        let zone = |id| files.zones.get(&id).or(survey.zones.get(&id));
+        let of_column = |column: &Column| column.id.and_then(zone).map(column_statistics).unwrap_or_default();
         Statistics {
             num_rows: if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) },
             total_byte_size: Precision::Absent,
@@ -117,8 +119,10 @@ impl TableProvider for ScanProvider {
             .filter(|_| self.settings.pruning)
             .filter_map(|filter| state.create_physical_expr(filter.clone(), &schema).ok());
         let files = self.plan_files(&Pruner::new(columns, filters), &positions).await;
-        let files = files.map_err(|error| external(error.context(format!("table {}", self.name))))?;
-        let statistics = self.statistics_of(&files);
+        let mut files = files.map_err(|error| external(error.context(format!("table {}", self.name))))?;
+        let survey =
+            survey(&mut files, &positions.iter().map(|position| &columns[*position]).collect::<Vec<_>>()).await;
+        let statistics = self.statistics_of(&files, &survey);
         let output = Output { table: columns.into(), schema: Arc::new(self.schema.project(&positions)?), positions };
         let threads = state.config().target_partitions();
         Ok(Arc::new(ScanExec::new(self.name.clone(), files, output, statistics, self.settings.clone(), threads)))

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, filter, nullif};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, UInt64Type};
 use arrow::error::ArrowError;
@@ -11,7 +12,9 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{self, ScalarValue};
 use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
+use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
 use crate::Column;
@@ -103,6 +106,7 @@ impl<F: Fn(&Column) -> Option<Zone>> Zones for ZonesFrom<F> {
 #[derive(Clone, Debug, Default)]
 pub struct Pruner {
     predicate: Option<Arc<PruningPredicate>>,
+    conjuncts: Vec<Arc<dyn PhysicalExpr>>,
     /// The columns that the filters read.
     columns: Vec<Column>,
 }
@@ -113,22 +117,36 @@ impl Pruner {
         let schema = Column::schema(table);
         let conjuncts =
             filters.into_iter().flat_map(|filter| split_conjunction(&filter).into_iter().cloned().collect::<Vec<_>>());
-        let Some(filter) = conjunction_opt(conjuncts.filter(|conjunct| casts_keep_order(conjunct, &schema))) else {
-            return Self::default();
-        };
+        let conjuncts: Vec<_> = conjuncts.collect();
+        let ordered = conjuncts.iter().filter(|conjunct| casts_keep_order(conjunct, &schema)).cloned();
+        let Some(filter) = conjunction_opt(ordered) else { return Self { conjuncts, ..Self::default() } };
         let columns =
             crate::filter::positions_in(&filter).into_iter().map(|position| table[position].clone()).collect();
         let builder = PruningPredicateBuilder::new().with_file_schema(schema);
-        Self { predicate: builder.with_max_in_list_size(MAX_PRUNED_IN_LIST).build(filter), columns }
-    }
-
-    /// What it tests, for a service that prunes on our behalf.
-    pub fn filter(&self) -> Option<&Arc<dyn PhysicalExpr>> {
-        self.predicate.as_ref().map(|predicate| predicate.orig_expr())
+        Self { predicate: builder.with_max_in_list_size(MAX_PRUNED_IN_LIST).build(filter), conjuncts, columns }
     }
 
     pub(crate) fn columns(&self) -> &[Column] {
         if self.predicate.is_some() { &self.columns } else { &[] }
+    }
+
+    /// The conditions that every matching row meets.
+    pub fn conjuncts(&self) -> &[Arc<dyn PhysicalExpr>] {
+        &self.conjuncts
+    }
+
+    /// For each partition, whether it may hold a matching row. Its values are exact, so any filter on them alone decides.
+    pub fn keep_partitions(&self, values: &RecordBatch) -> BooleanArray {
+        let verdict = |conjunct: &Arc<dyn PhysicalExpr>| {
+            let rebound = reassign_expr_columns(conjunct.clone(), values.schema_ref())
+                .ok()
+                .filter(|rebound| !is_volatile(rebound))?;
+            let passed = rebound.evaluate(values).ok()?.into_array(values.num_rows()).ok()?;
+            let passed = passed.as_boolean_opt()?;
+            Some(passed.nulls().map_or(passed.values().clone(), |valid| passed.values() & valid.inner()))
+        };
+        let all = BooleanBuffer::new_set(values.num_rows());
+        BooleanArray::new(self.conjuncts.iter().filter_map(verdict).fold(all, |kept, passed| &kept & &passed), None)
     }
 
     /// For each container, whether it may hold a matching row.

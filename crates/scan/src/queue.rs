@@ -63,7 +63,10 @@ impl WorkQueue {
                 window.finished_files += window.opening.pop_front_if(|(front, _)| *front == index).iter().len();
             }
             let Some(rows) = ready.file.parts.get(part) else { continue };
-            self.progress.rows_done.fetch_add(rows.end - rows.start, Relaxed);
+            let stored = &self.files.files[index].stored;
+            let share =
+                (rows.end - rows.start) as f64 / ready.file.parts.last().map_or(1, |last| last.end.max(1)) as f64;
+            self.progress.rows_done.fetch_add((stored.likely_rows() as f64 * share).round() as u64, Relaxed);
             if ready.file.prune_parts(&self.filters.snapshot()?.pruner, part..part + 1) == [true] && !rows.is_empty() {
                 self.metrics.row_groups_read.add(1);
                 return Ok(Some((ready, part)));
@@ -85,7 +88,7 @@ impl WorkQueue {
                 ZonesFrom(vec![rows].into(), |column: &Column| Some(self.files.zones.get(&column.id?)?.at(index)));
             if pruner.keep(&zones) == [false] {
                 self.metrics.files_pruned_at_run_time.add(1);
-                self.progress.rows_done.fetch_add(rows, Relaxed);
+                self.progress.rows_done.fetch_add(self.files.files[index].stored.likely_rows(), Relaxed);
                 continue;
             }
             self.metrics.files_read.add(1);
@@ -103,16 +106,10 @@ impl WorkQueue {
 async fn open(files: Arc<FileSet>, index: usize) -> Result<Arc<ReadyFile>> {
     let (data, storage) = (&files.files[index], &files.storage);
     let (file, deleted_positions, deleted_keys) = future::try_join3(
-        OpenFile::open(storage, &data.stored, files.name_mapping.as_deref(), &data.constants),
+        OpenFile::open_data(&files, data),
         data.deletes.deleted_positions(storage),
         future::try_join_all(data.deletes.equalities.iter().map(|deletes| deletes.load(storage))),
     )
     .await?;
-    Ok(Arc::new(ReadyFile {
-        index,
-        file: file.check_rows(data.stored.rows)?,
-        deleted_positions,
-        deleted_keys,
-        next_part: AtomicUsize::new(0),
-    }))
+    Ok(Arc::new(ReadyFile { index, file, deleted_positions, deleted_keys, next_part: AtomicUsize::new(0) }))
 }

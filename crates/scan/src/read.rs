@@ -54,7 +54,6 @@ pub(crate) async fn read_part(
     let selection = live_rows(&queue, &ready, part, ready.file.prune_pages(&filters.pruner, part));
     let part_rows = &ready.file.parts[part];
     let rows = selection.as_ref().map_or((part_rows.end - part_rows.start) as usize, BooleanBuffer::count_set_bits);
-    queue.progress.rows_read.fetch_add(rows as u64, Relaxed);
 
     let steps = filters.steps.iter().filter(|step| step.is_worthwhile()).collect_vec();
     let equalities = &queue.files.files[ready.index].deletes.equalities;
@@ -186,6 +185,7 @@ struct Sieve {
 
 impl Sieve {
     fn apply(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
+        self.queue.progress.rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
         let metrics = &self.queue.metrics;
         let deletes = &self.queue.files.files[self.ready.index].deletes;
         let mut keep = BooleanBuffer::new_set(batch.num_rows());

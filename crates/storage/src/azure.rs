@@ -32,7 +32,8 @@ pub struct AzureSettings {
     pub endpoint: Option<String>,
     pub access_key: Option<SecretString>,
     pub sas_token: Option<SecretString>,
-    /// As catalogs vend them.
+    /// These two are as catalogs vend them.
+    pub bearer_token: Option<SecretString>,
     pub sas_by_account: BTreeMap<String, SecretString>,
     pub tenant_id: Option<String>,
     pub client_id: Option<String>,
@@ -62,7 +63,7 @@ impl AzureSettings {
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretString> {
-        let single = [&self.access_key, &self.sas_token, &self.client_secret].into_iter().flatten();
+        let single = [&self.access_key, &self.sas_token, &self.bearer_token, &self.client_secret].into_iter().flatten();
         single.chain(self.sas_by_account.values()).cloned()
     }
 
@@ -72,6 +73,9 @@ impl AzureSettings {
             let key = AzureAccessKey::try_new(key.expose().trim());
             let key = key.map_err(|_| Error::invalid("the Azure access key is not valid base64"))?;
             return Ok(Some(AzureCredential::AccessKey(key)));
+        }
+        if let Some(token) = &self.bearer_token {
+            return header_safe(token).map(|token| Some(AzureCredential::BearerToken(token)));
         }
         // A plus in a signature is base64, and not a space.
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -21,7 +21,7 @@ pub use gcs::GcsSettings;
 pub use location::{Cloud, join, local_path};
 pub use s3::{S3Settings, is_region};
 pub use settings::{Source, StorageSettings};
-pub use storage::{IoCounts, Listing, Storage};
+pub use storage::{FileInfo, IoCounts, Listing, Storage, fingerprint};
 pub use transport::{SignedRequest, Signer, UnsignedRequest};
 pub use vended::{Grant, Vendor};
 pub use writer::FileWriter;

@@ -1,13 +1,17 @@
 use std::any::TypeId;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
+use futures::TryStreamExt;
 use lakemoor_core::{Error, ErrorKind, Result};
 use object_store::path::Path;
-use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectStore, ObjectStoreExt, coalesce_ranges};
+use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, ObjectStoreExt, coalesce_ranges};
 
 use crate::cache::Key;
 use crate::location::Place;
@@ -43,6 +47,45 @@ struct Owner {
 pub struct Listing {
     pub files: Vec<String>,
     pub folders: Vec<String>,
+}
+
+/// A file as a listing shows it.
+#[derive(Clone, Debug, Hash)]
+pub struct FileInfo {
+    pub location: String,
+    /// Its path within the folder that was listed.
+    pub name: String,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// Changes when the file is replaced.
+    pub version: u64,
+}
+
+impl FileInfo {
+    fn new(location: String, name: String, object: &ObjectMeta) -> Self {
+        let version = fingerprint(&(&object.e_tag, object.last_modified, object.size));
+        Self { location, name, size: object.size, modified: object.last_modified.into(), version }
+    }
+
+    fn all_in(folder: &str, path: &Path, objects: &[ObjectMeta]) -> Vec<Self> {
+        let describe = |object: &ObjectMeta| {
+            let name = object.location.as_ref().strip_prefix(path.as_ref())?.trim_start_matches('/');
+            (!name.is_empty()).then(|| Self::new(crate::join(folder, name), name.to_owned(), object))
+        };
+        let mut files: Vec<_> = objects.iter().filter_map(describe).collect();
+        files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        files
+    }
+
+    /// Writers keep their markers and unfinished work under such names.
+    pub fn is_hidden(&self) -> bool {
+        self.name.split('/').any(|step| step.starts_with('.') || (step.starts_with('_') && !step.contains('=')))
+    }
+}
+
+/// A version, for [`Storage::cached`], of something that is made from `parts`.
+pub fn fingerprint(parts: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(parts)
 }
 
 impl fmt::Debug for Storage {
@@ -125,6 +168,33 @@ impl Storage {
             files: listing.objects.iter().filter_map(|object| name(&object.location)).collect(),
             folders: listing.common_prefixes.iter().filter_map(name).collect(),
         })
+    }
+
+    /// Every file at any depth in `folder`, by name, or only those whose names sort after `after`.
+    pub async fn list_files(&self, folder: &str, after: Option<&str>) -> Result<Vec<FileInfo>> {
+        let list = |store: Arc<dyn ObjectStore>, path: Path| async move {
+            let objects = match after {
+                Some(name) => store.list_with_offset(Some(&path), &Path::parse(format!("{path}/{name}"))?),
+                None => store.list(Some(&path)),
+            };
+            Ok((objects.try_collect::<Vec<_>>().await?, path))
+        };
+        let (objects, path) = self.call("list", folder, list).await?;
+        Ok(FileInfo::all_in(folder, &path, &objects))
+    }
+
+    /// The files directly in `folder`, by name.
+    pub async fn files_in(&self, folder: &str) -> Result<Vec<FileInfo>> {
+        let list = |store: Arc<dyn ObjectStore>, path| async move {
+            Ok((store.list_with_delimiter(Some(&path)).await?, path))
+        };
+        let (listing, path) = self.call("list", folder, list).await?;
+        Ok(FileInfo::all_in(folder, &path, &listing.objects))
+    }
+
+    pub async fn file_info(&self, location: &str) -> Result<FileInfo> {
+        let object = self.call("read", location, |store, path| async move { store.head(&path).await }).await?;
+        Ok(FileInfo::new(location.to_owned(), object.location.filename().unwrap_or_default().to_owned(), &object))
     }
 
     /// When this returns, the file is durable.

@@ -69,7 +69,7 @@ impl GlueApi {
             .ok_or_else(|| Error::corrupt(format!("the reply to {operation} has no {key}")))
     }
 
-    async fn read(&self, place: &Place, operation: &str, body: Value) -> Result<serde_json::Map<String, Value>> {
+    pub async fn read(&self, place: &Place, operation: &str, body: Value) -> Result<serde_json::Map<String, Value>> {
         self.send(place, operation, body, true)
             .await?
             .json()
@@ -79,7 +79,9 @@ impl GlueApi {
     /// The list `key` of every page.
     pub async fn list(&self, place: &Place, operation: &str, mut body: Value, key: &str) -> Result<Vec<Value>> {
         let (mut items, mut pages) = (Vec::new(), Pages::default());
-        body["MaxResults"] = 100.into();
+        if body["MaxResults"].is_null() {
+            body["MaxResults"] = 100.into();
+        }
         loop {
             let mut page = self.read(place, operation, body.clone()).await?;
             if let Some(Value::Array(page)) = page.remove(key) {

@@ -1,6 +1,9 @@
 //! The AWS Glue Data Catalog.
 
 mod api;
+mod partitions;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,9 +13,10 @@ use serde_json::{Value, json};
 
 pub use self::api::aws_endpoint;
 use self::api::{GlueApi, Place};
-use crate::hive::{self, HiveTable};
+use self::partitions::GluePartitions;
+use crate::hive::{self, Descriptor, HiveColumn, HiveTable};
 use crate::http::{ClientSettings, Service};
-use crate::pointer::{PointerCatalog, Pointers, Swap, is_loopback};
+use crate::pointer::{Definition, PointerCatalog, Pointers, Swap, is_loopback};
 use crate::{CONCURRENT_LOOKUPS, Catalog, CommitOutcome, Detail, ListedTable, found};
 
 const MAX_LINKS: usize = 8;
@@ -53,28 +57,53 @@ impl GlueSettings {
         let home =
             Place { region: self.region, catalog_id: self.catalog_id.or(scoped_account), database: String::new() };
         let api = GlueApi { service: Service::new(&self.client, &url)?, endpoint: self.endpoint, scope: self.scope };
-        Ok(PointerCatalog { service: Glue { api, home }, warehouse: self.warehouse, storage })
+        Ok(PointerCatalog { service: Glue { api: api.into(), home }, warehouse: self.warehouse, storage })
     }
 }
 
 struct Glue {
-    api: GlueApi,
+    api: Arc<GlueApi>,
     home: Place,
 }
 
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn parameters(map: &Value) -> hive::Parameters {
+    map.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect()
+}
+
+fn columns(list: &Value) -> Vec<HiveColumn> {
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|column| HiveColumn { name: text(&column["Name"]), kind: text(&column["Type"]) })
+        .collect()
+}
+
+fn descriptor(stored: &Value) -> Descriptor {
+    Descriptor {
+        location: text(&stored["Location"]),
+        input_format: text(&stored["InputFormat"]),
+        serde: text(&stored["SerdeInfo"]["SerializationLibrary"]),
+        serde_parameters: parameters(&stored["SerdeInfo"]["Parameters"]),
+        columns: columns(&stored["Columns"]),
+    }
+}
+
 fn describe(table: &Value) -> HiveTable {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let is_view = table["IsMultiDialectView"] == true;
+    let view_dialects =
+        (table["IsMultiDialectView"] == true).then(|| table["ViewDefinition"]["Representations"].clone());
     HiveTable {
         name: text(&table["Name"]),
-        table_type: if is_view { "VIRTUAL_VIEW".into() } else { text(&table["TableType"]) },
-        input_format: text(&table["StorageDescriptor"]["InputFormat"]),
-        parameters: table["Parameters"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| (key.clone(), text(value)))
-            .collect(),
+        table_type: if view_dialects.is_some() { "VIRTUAL_VIEW".into() } else { text(&table["TableType"]) },
+        parameters: parameters(&table["Parameters"]),
+        descriptor: descriptor(&table["StorageDescriptor"]),
+        partition_keys: columns(&table["PartitionKeys"]),
+        view_original: text(&table["ViewOriginalText"]),
+        view_expanded: text(&table["ViewExpandedText"]),
+        view_dialects,
     }
 }
 
@@ -88,6 +117,10 @@ fn broken_link(error: Error) -> Error {
 }
 
 impl Glue {
+    fn define(&self, (place, table): (Place, Value)) -> Definition {
+        describe(&table).define(|table| Arc::new(GluePartitions { api: self.api.clone(), place, table }))
+    }
+
     fn place(&self, namespace: &Namespace) -> Result<Place> {
         Ok(Place { database: hive::existing_database(namespace)?.to_owned(), ..self.home.clone() })
     }
@@ -211,7 +244,7 @@ impl Pointers for Glue {
                 return Ok(ListedTable::new(name, None));
             }
             match self.follow(place.clone(), table).await {
-                Ok((_, target)) => Ok(ListedTable { name, ..describe(&target).listed() }),
+                Ok(target) => Ok(ListedTable::defined(name, self.define(target))),
                 Err(error) if error.is_outage() => Err(error),
                 // A link that leads nowhere fails when it is queried.
                 Err(_) => Ok(ListedTable::new(name, None)),
@@ -220,7 +253,7 @@ impl Pointers for Glue {
         stream::iter(tables).map(list).buffered(CONCURRENT_LOOKUPS).try_collect().await.map(Some)
     }
 
-    async fn pointer(&self, name: &TableName) -> Result<Option<String>> {
+    async fn definition(&self, name: &TableName) -> Result<Option<Definition>> {
         let Ok(place) = self.place(&name.namespace) else { return Ok(None) };
         // Most databases are no links, so one request is mostly enough.
         let table = match self.table_in(place.clone(), &name.name).await? {
@@ -230,7 +263,7 @@ impl Pointers for Glue {
             },
             direct => direct,
         };
-        table.map(|(_, table)| describe(&table).pointer()).transpose()
+        Ok(table.map(|table| self.define(table)))
     }
 
     async fn namespace_location(&self, namespace: &Namespace) -> Result<Option<String>> {

@@ -145,6 +145,28 @@ impl Metastore {
         self.newer_or_older(newer, older).await
     }
 
+    /// `pattern` has a value for each key that is fixed, and is empty for the others.
+    pub async fn partition_names(&self, database: &str, table: &str, pattern: Vec<FastStr>) -> Result<Vec<FastStr>> {
+        let (db_name, tbl_name, max_parts) = (text(database), text(table), -1);
+        if pattern.iter().all(|value| value.is_empty()) {
+            let arguments = ThriftHiveMetastoreGetPartitionNamesArgsSend { db_name, tbl_name, max_parts };
+            return call!(self, REPEATABLE "get_partition_names", arguments, ThriftHiveMetastoreGetPartitionNamesResultRecv, []);
+        }
+        let arguments =
+            ThriftHiveMetastoreGetPartitionNamesPsArgsSend { db_name, tbl_name, part_vals: pattern, max_parts };
+        call!(self, REPEATABLE "get_partition_names_ps", arguments, ThriftHiveMetastoreGetPartitionNamesPsResultRecv, [])
+    }
+
+    pub async fn partitions(&self, database: &str, table: &str, names: &[FastStr]) -> Result<Vec<Partition>> {
+        use ThriftHiveMetastoreGetPartitionsByNamesResultRecv as Reply;
+        let arguments = ThriftHiveMetastoreGetPartitionsByNamesArgsSend {
+            db_name: text(database),
+            tbl_name: text(table),
+            names: names.to_vec(),
+        };
+        call!(self, REPEATABLE "get_partitions_by_names", arguments, Reply, [])
+    }
+
     pub async fn create_table(&self, tbl: Table) -> Result<()> {
         use ThriftHiveMetastoreCreateTableResultRecv as Reply;
         let arguments = ThriftHiveMetastoreCreateTableArgsSend { tbl };

@@ -2,10 +2,12 @@
 
 mod calls;
 mod commit;
+mod partitions;
 mod pool;
 mod wire;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, try_join_all};
@@ -16,9 +18,10 @@ use pilota::{AHashMap, FastStr};
 
 use self::calls::{Metastore, text};
 use self::commit::Commit;
+use self::partitions::HmsPartitions;
 use self::pool::{Pool, user};
-use crate::hive::{self, HiveTable};
-use crate::pointer::{PointerCatalog, Pointers, Swap, is_loopback, namespace_folder};
+use crate::hive::{self, Descriptor, HiveColumn, HiveTable};
+use crate::pointer::{Definition, PointerCatalog, Pointers, Swap, is_loopback, namespace_folder};
 use crate::{Catalog, CommitOutcome, Detail, ListedTable, TableFormat, found};
 
 const DEFAULT_PORT: u16 = 9083;
@@ -54,7 +57,7 @@ impl HmsSettings {
     /// Connects to nothing.
     pub fn open(self, storage: Storage) -> impl Catalog {
         let is_on_loopback = self.addresses.iter().all(|address| is_loopback(&format!("thrift://{address}")));
-        let metastore = Metastore::new(Pool::new(self.addresses, self.is_framed));
+        let metastore = Arc::new(Metastore::new(Pool::new(self.addresses, self.is_framed)));
         PointerCatalog {
             service: Hms { is_on_loopback, metastore, warehouse: self.warehouse.clone() },
             warehouse: self.warehouse,
@@ -65,22 +68,43 @@ impl HmsSettings {
 
 struct Hms {
     is_on_loopback: bool,
-    metastore: Metastore,
+    metastore: Arc<Metastore>,
     warehouse: Option<String>,
 }
 
+fn owned(text: &Option<FastStr>) -> String {
+    text.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+fn parameters(map: &Option<AHashMap<FastStr, FastStr>>) -> hive::Parameters {
+    map.iter().flatten().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+fn columns(fields: &Option<Vec<FieldSchema>>) -> Vec<HiveColumn> {
+    fields.iter().flatten().map(|field| HiveColumn { name: owned(&field.name), kind: owned(&field.r#type) }).collect()
+}
+
+fn descriptor(stored: Option<&StorageDescriptor>) -> Descriptor {
+    let Some(stored) = stored else { return Descriptor::default() };
+    Descriptor {
+        location: owned(&stored.location),
+        input_format: owned(&stored.input_format),
+        serde: stored.serde_info.as_ref().map(|serde| owned(&serde.serialization_lib)).unwrap_or_default(),
+        serde_parameters: stored.serde_info.as_ref().map(|serde| parameters(&serde.parameters)).unwrap_or_default(),
+        columns: columns(&stored.cols),
+    }
+}
+
 fn describe(table: &Table) -> HiveTable {
-    let owned = |text: Option<&FastStr>| text.map(ToString::to_string).unwrap_or_default();
     HiveTable {
-        name: owned(table.table_name.as_ref()),
-        table_type: owned(table.table_type.as_ref()),
-        input_format: owned(table.sd.as_ref().and_then(|descriptor| descriptor.input_format.as_ref())),
-        parameters: table
-            .parameters
-            .iter()
-            .flatten()
-            .map(|(key, value)| (key.to_string(), value.to_string()))
-            .collect(),
+        name: owned(&table.table_name),
+        table_type: owned(&table.table_type),
+        parameters: parameters(&table.parameters),
+        descriptor: descriptor(table.sd.as_ref()),
+        partition_keys: columns(&table.partition_keys),
+        view_original: owned(&table.view_original_text),
+        view_expanded: owned(&table.view_expanded_text),
+        view_dialects: None,
     }
 }
 
@@ -125,6 +149,12 @@ fn new_table(database: &str, name: &str, swap: &Swap<'_>) -> Table {
 }
 
 impl Hms {
+    fn define(&self, database: &str, table: &Table) -> Definition {
+        describe(table).define(|table| {
+            Arc::new(HmsPartitions { metastore: self.metastore.clone(), database: database.to_owned(), table })
+        })
+    }
+
     /// One table that the server cannot describe fails the whole call, so the halves are asked for in turn.
     fn describe_all<'a>(&'a self, database: &'a str, names: &'a [FastStr]) -> BoxFuture<'a, Result<Vec<Table>>> {
         Box::pin(async move {
@@ -166,17 +196,20 @@ impl Pointers for Hms {
         }
         let batches = names.chunks(TABLES_PER_CALL).filter(|_| detail == Detail::Formats);
         let described = try_join_all(batches.map(|batch| self.describe_all(database, batch))).await?;
-        let described = described.iter().flatten().map(|table| describe(table).listed());
+        let described = described
+            .iter()
+            .flatten()
+            .map(|table| ListedTable::defined(owned(&table.table_name), self.define(database, table)));
         let mut described: HashMap<_, _> = described.map(|table| (table.name.clone(), table)).collect();
         let listed =
             |name: FastStr| described.remove(name.as_str()).unwrap_or_else(|| ListedTable::new(name.into(), None));
         Ok(Some(names.into_iter().map(listed).collect()))
     }
 
-    async fn pointer(&self, name: &TableName) -> Result<Option<String>> {
+    async fn definition(&self, name: &TableName) -> Result<Option<Definition>> {
         let Some(database) = exact_database(&name.namespace) else { return Ok(None) };
-        let table = found(self.metastore.table(database, &name.name).await)?.map(|table| describe(&table));
-        table.filter(|table| table.name == name.name).map(|table| table.pointer()).transpose()
+        let table = found(self.metastore.table(database, &name.name).await)?;
+        Ok(table.filter(|table| owned(&table.table_name) == name.name).map(|table| self.define(database, &table)))
     }
 
     async fn namespace_location(&self, namespace: &Namespace) -> Result<Option<String>> {
@@ -207,7 +240,7 @@ impl Pointers for Hms {
         }
         CommitOutcome::of(match self.metastore.create_table(new_table(database, &name.name, swap)).await {
             // The server may have failed after its database took the table.
-            Err(error) if error.kind == ErrorKind::Unavailable => match self.pointer(name).await {
+            Err(error) if error.kind == ErrorKind::Unavailable => match self.definition(name).await {
                 Ok(None) => Err(error),
                 _ => Err(Error { kind: ErrorKind::UnknownOutcome, ..error }),
             },
@@ -219,7 +252,7 @@ impl Pointers for Hms {
         let database = hive::existing_database(&name.namespace)?;
         match describe(&self.metastore.table(database, &name.name).await?).format() {
             TableFormat::Iceberg => self.metastore.drop_table(database, &name.name).await,
-            other => Err(other.refusal()),
+            other => Err(other.not_iceberg()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod access;
 mod api;
-mod generic;
+mod others;
 mod planning;
 mod profile;
 mod properties;
@@ -27,8 +27,8 @@ pub use self::profile::Profile;
 pub(crate) use self::profile::drop_would_delete_data;
 use crate::http::{ClientSettings, Reply, Service};
 use crate::{
-    Catalog, Change, CommitOutcome, Detail, IcebergMetadata, ListedTable, NewTable, Purpose, TableEntry, TableFormat,
-    unique_folder,
+    Catalog, Change, CommitOutcome, Detail, Entry, IcebergMetadata, ListedTable, NewTable, Purpose, TableEntry,
+    TableFormat, unique_folder,
 };
 
 const REMEMBERED_TABLES: u64 = 4096;
@@ -236,13 +236,13 @@ impl Catalog for RestCatalog {
 
     async fn tables(&self, namespace: &Namespace, detail: Detail) -> Result<Option<Vec<ListedTable>>> {
         let own = self.api.list_names(self.api.tables_url(namespace)?);
-        let (own, generic) = futures::try_join!(own, generic::list(&self.api, namespace, detail))?;
+        let (own, others) = futures::try_join!(own, others::list(&self.api, namespace, detail))?;
         Ok(own.map(|names| {
-            names.into_iter().map(|name| ListedTable::new(name, Some(TableFormat::Iceberg))).chain(generic).collect()
+            names.into_iter().map(|name| ListedTable::new(name, Some(TableFormat::Iceberg))).chain(others).collect()
         }))
     }
 
-    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
+    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<Entry>> {
         // A 304 brings no new credentials or token. Credentials renew themselves; a table's token does not.
         let known = self.loaded.get(&(name.clone(), purpose)).filter(|known| known.token.is_none());
         let (url, etag) = (self.api.table_url(name)?, known.as_ref().and_then(|known| known.etag.as_ref()));
@@ -253,11 +253,9 @@ impl Catalog for RestCatalog {
             Purpose::Describe => self.api.service.send(request(), true).await?,
         };
         match known {
-            Some(known) if reply.status == 304 => Ok(Some(known.entry)),
-            _ if reply.is_absent() => {
-                generic::format(&self.api, name).await?.map_or(Ok(None), |format| Err(format.refusal()))
-            }
-            _ => self.accept(name, purpose, &reply, false).map(Some),
+            Some(known) if reply.status == 304 => Ok(Some(Entry::Iceberg(known.entry))),
+            _ if reply.is_absent() => others::load(&self.api, name, &self.storage).await,
+            _ => self.accept(name, purpose, &reply, false).map(|entry| Some(Entry::Iceberg(entry))),
         }
     }
 

@@ -71,6 +71,7 @@ impl Properties {
             },
             azure: AzureSettings {
                 sas_token: key("adls.sas-token"),
+                bearer_token: key("adls.token"),
                 sas_by_account: signatures.collect(),
                 source: source.clone(),
                 ..AzureSettings::default()

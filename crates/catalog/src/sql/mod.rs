@@ -14,8 +14,8 @@ use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName};
 use lakemoor_storage::Storage;
 
 pub use self::url::DatabaseUrl;
-use crate::pointer::{PointerCatalog, Pointers, Swap};
-use crate::{Catalog, CommitOutcome, Detail, ListedTable, REQUEST_TIMEOUT, TableFormat};
+use crate::pointer::{Definition, PointerCatalog, Pointers, Swap};
+use crate::{Catalog, CommitOutcome, Detail, ListedTable, REQUEST_TIMEOUT};
 
 const LAYOUT: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS iceberg_tables (
@@ -168,9 +168,11 @@ impl SqlCatalog {
         let rows = self.select(&format!("table_name, metadata_location, {kind}"), "iceberg_tables", keys).await?;
         let entry = |row: Vec<String>| {
             let [name, pointer, kind] = row.try_into().ok()?;
-            let format = if matches!(kind.as_str(), "" | "TABLE") { TableFormat::Iceberg } else { TableFormat::View };
-            let pointer = Some(pointer).filter(|pointer| !pointer.is_empty() && format == TableFormat::Iceberg);
-            Some(ListedTable { name, format: Some(format), pointer })
+            let is_table = matches!(kind.as_str(), "" | "TABLE");
+            Some(ListedTable::defined(
+                name,
+                if is_table { Definition::Iceberg(pointer) } else { Definition::IcebergView(pointer) },
+            ))
         };
         Ok(rows.into_iter().filter_map(entry).collect())
     }
@@ -209,12 +211,9 @@ impl Pointers for SqlCatalog {
         Ok((!tables.is_empty() || self.all_namespaces().await?.contains(namespace)).then_some(tables))
     }
 
-    async fn pointer(&self, name: &TableName) -> Result<Option<String>> {
+    async fn definition(&self, name: &TableName) -> Result<Option<Definition>> {
         let keys = [("table_namespace", &*name.namespace.to_string()), ("table_name", &name.name)];
-        let Some(entry) = self.entries(&keys).await?.pop() else { return Ok(None) };
-        let refusal =
-            entry.foreign_format().map_or(Error::corrupt("it has no metadata_location"), TableFormat::refusal);
-        entry.pointer.map(Some).ok_or(refusal)
+        Ok(self.entries(&keys).await?.pop().and_then(|entry| entry.definition))
     }
 
     async fn namespace_location(&self, namespace: &Namespace) -> Result<Option<String>> {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use lakemoor_core::{Error, Result, TableName};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::http::{Pages, Service, encode, segment};
-use crate::{ListedTable, TableFormat};
+use crate::{Dialect, ListedTable, TableFormat, View};
 
 pub const API_PATH: &str = "api/2.1/unity-catalog";
 
@@ -22,7 +23,7 @@ pub struct UnityApi {
 pub struct UnityTable(Value);
 
 impl UnityTable {
-    fn text(&self, key: &str) -> &str {
+    pub fn text(&self, key: &str) -> &str {
         self.0[key].as_str().unwrap_or_default()
     }
 
@@ -36,18 +37,37 @@ impl UnityTable {
             // Databricks calls its managed Iceberg tables DELTA, and tells them apart only by this.
             _ if self.securable_kind().contains("ICEBERG") => TableFormat::Iceberg,
             (_, "") => TableFormat::Other("unknown".into()),
+            (_, format) if format.starts_with("DELTA") => TableFormat::Delta,
             (_, format) if format.contains("ICEBERG") => TableFormat::Iceberg,
             (_, format) => TableFormat::named(format),
         }
     }
 
-    /// Whether the Iceberg endpoint serves a copy of its metadata.
-    fn has_iceberg_copy(&self) -> bool {
-        self.0["properties"]["delta.universalFormat.enabledFormats"].as_str().is_some_and(|all| all.contains("iceberg"))
+    /// Fabric gives an `https` address.
+    pub fn location(&self) -> String {
+        let location = self.text("storage_location");
+        let rest = percent_decode_str(location.strip_prefix("https://").unwrap_or_default()).decode_utf8_lossy();
+        match rest.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [host, container, path] => format!("abfss://{container}@{host}/{path}"),
+            _ => location.to_owned(),
+        }
     }
 
-    pub fn is_served_as_iceberg(&self) -> bool {
-        self.format() == TableFormat::Iceberg || self.has_iceberg_copy()
+    pub fn view(&self) -> Result<View> {
+        if self.text("table_type") != "VIEW" {
+            return Err(TableFormat::Other(self.text("table_type").to_lowercase()).refusal());
+        }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let columns = self.0["columns"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|column| (text(&column["name"]), text(&column["type_text"])));
+        let properties =
+            self.0["properties"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
+        let view = View::new(Dialect::Spark, self.text("view_definition").to_owned(), columns.collect());
+        View { catalog: Some(self.text("catalog_name").to_owned()), ..view }
+            .with_spark_properties(&properties.collect())
     }
 
     pub fn is_external(&self) -> bool {
@@ -62,8 +82,7 @@ impl UnityTable {
     }
 
     pub fn listed(&self) -> ListedTable {
-        let format = if self.is_served_as_iceberg() { TableFormat::Iceberg } else { self.format() };
-        ListedTable::new(self.text("name").to_owned(), Some(format))
+        ListedTable::new(self.text("name").to_owned(), Some(self.format()))
     }
 }
 

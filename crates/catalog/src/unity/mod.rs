@@ -1,19 +1,23 @@
 //! Unity Catalog and Microsoft Fabric. Their own API knows every table, and their Iceberg endpoint serves some.
 
 mod api;
+mod delta;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
-use lakemoor_storage::{AzureSettings, MetadataCache, Source, Storage, StorageSettings};
+use lakemoor_storage::{AzureSettings, MetadataCache, Source, Storage, StorageSettings, Vendor, local_path};
 use tokio::sync::OnceCell;
 
 use self::api::{API_PATH, UnityApi, UnityTable};
+use self::delta::DeltaAccess;
 use crate::http::{Service, segment};
 use crate::rest::drop_would_delete_data;
 use crate::{
-    Catalog, Change, CommitOutcome, Detail, ListedTable, NewTable, Purpose, RestCatalog, RestSettings, TableEntry, hive,
+    Catalog, Change, CommitOutcome, Detail, Entry, ListedTable, NewTable, Purpose, RestCatalog, RestSettings,
+    TableEntry, TableFormat, hive,
 };
 
 pub struct UnityCatalog {
@@ -63,32 +67,78 @@ impl UnityCatalog {
     }
 
     async fn load_iceberg(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
-        let loaded = async { self.iceberg().await?.load(name, purpose).await };
-        loaded.await.map_err(|error| match error.kind {
-            ErrorKind::Denied if !self.api.is_fabric => Error { hint: None, ..error }.hint(
-                "Databricks needs external data access enabled on the metastore, and EXTERNAL USE SCHEMA on the schema.",
-            ),
-            _ => error,
-        })
+        self.iceberg().await?.load(name, purpose).await?.map(Entry::into_iceberg).transpose()
     }
 
-    /// Fabric's other API is asked only to say why a table is not among the Iceberg ones.
-    async fn load_from_fabric(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
-        if let Some(entry) = self.load_iceberg(name, purpose).await? {
-            return Ok(Some(entry));
+    async fn load_from_unity(&self, name: &TableName, purpose: Purpose) -> Result<Option<Entry>> {
+        let Some(table) = self.api.table(name).await? else { return Ok(None) };
+        match (table.format(), table.policy()) {
+            (TableFormat::View, _) => return Ok(Some(Entry::View(table.view()?.into()))),
+            // Unity enforces a policy only through its Iceberg endpoint.
+            (TableFormat::Iceberg, _) | (_, Some(_)) => {}
+            (TableFormat::Delta, None) => return self.open_delta(name, &table).await.map(Some),
+            (other, None) => return Err(other.refusal()),
         }
-        self.api.table(name).await.ok().flatten().map_or(Ok(None), |table| Err(table.format().refusal()))
+        let unserved = || Error::unsupported("Unity's Iceberg endpoint does not serve it");
+        let entry = self.load_iceberg(name, purpose).await.and_then(|entry| entry.ok_or_else(unserved));
+        let entry = entry.map_err(|error| {
+            table.policy().into_iter().fold(error, |error, policy| error.context(format!("it has {policy}")))
+        })?;
+        if purpose == Purpose::Data {
+            check_policy(&table, &entry)?;
+        }
+        Ok(Some(Entry::Iceberg(entry)))
     }
+
+    /// By its own log: the Iceberg copy that some have can lag behind it.
+    async fn open_delta(&self, name: &TableName, table: &UnityTable) -> Result<Entry> {
+        let [catalog, schema, own] =
+            [&self.api.catalog, &name.namespace.to_string(), &name.name].map(|part| segment(part));
+        let access = Arc::new(DeltaAccess {
+            service: self.api.service.clone(),
+            url: self.api.url.clone(),
+            catalog: self.api.catalog.clone(),
+            path: format!("/catalogs/{}/schemas/{}/tables/{}", catalog?, schema?, own?),
+            table_id: table.text("table_id").to_owned(),
+        });
+        let storage = match self.settings.vended_credentials && local_path(&table.location()).is_none() {
+            true => self.storage.with_grants(access.vend().await?, access.clone()),
+            false => self.storage.clone(),
+        };
+        let mut entry = Entry::folder(TableFormat::Delta, &table.location(), storage)?;
+        if let Entry::Folder(folder) = &mut entry {
+            folder.commits = Some(access);
+        }
+        Ok(entry)
+    }
+
+    /// Fabric shows most tables in both formats, and the one that it converted to can lag.
+    async fn load_from_fabric(&self, name: &TableName, purpose: Purpose) -> Result<Option<Entry>> {
+        let delta = |location: &str| Entry::folder(TableFormat::Delta, location, self.storage.clone());
+        match absent_if_no_route(self.load_iceberg(name, purpose).await)? {
+            Some(entry) if is_converted(&entry) => delta(entry.metadata.table.location()).map(Some),
+            Some(entry) => Ok(Some(Entry::Iceberg(entry))),
+            None => absent_if_no_route(self.api.table(name).await)?.map(|table| delta(&table.location())).transpose(),
+        }
+    }
+}
+
+fn is_converted(entry: &TableEntry) -> bool {
+    entry.metadata.table.properties().get("XTABLE_METADATA").is_some_and(|source| source.contains("\"DELTA\""))
+}
+
+fn is_missing_route(error: &Error) -> bool {
+    error.message.starts_with("404")
+}
+
+fn absent_if_no_route<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
+    loaded.or_else(|error| if is_missing_route(&error) { Ok(None) } else { Err(error) })
 }
 
 /// An item in Fabric may lack one of the two APIs. Any other failure of either would hide tables.
 fn either_or_both<T>(listings: (Result<T>, Result<T>)) -> Result<Vec<T>> {
     match listings {
-        (Ok(one), Err(error)) | (Err(error), Ok(one))
-            if error.kind == ErrorKind::Invalid && error.message.starts_with("404") =>
-        {
-            Ok(vec![one])
-        }
+        (Ok(one), Err(error)) | (Err(error), Ok(one)) if is_missing_route(&error) => Ok(vec![one]),
         (delta, iceberg) => Ok(vec![delta?, iceberg?]),
     }
 }
@@ -133,23 +183,22 @@ impl Catalog for UnityCatalog {
         Ok(exists.then(|| by_name.into_values().collect()))
     }
 
-    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<TableEntry>> {
+    async fn load(&self, name: &TableName, purpose: Purpose) -> Result<Option<Entry>> {
         if self.api.is_fabric {
             return self.load_from_fabric(name, purpose).await;
         }
-        let (table, entry) = futures::join!(self.api.table(name), self.load_iceberg(name, purpose));
-        let Some(table) = table? else { return Ok(None) };
-        match entry {
-            Ok(Some(entry)) if purpose == Purpose::Data => check_policy(&table, &entry).map(|()| Some(entry)),
-            Ok(Some(entry)) => Ok(Some(entry)),
-            _ if !table.is_served_as_iceberg() => Err(table.format().refusal()),
-            Ok(None) => Err(Error::unsupported("Unity's Iceberg endpoint does not serve it")),
-            Err(error) => Err(table.policy().map_or(error.clone(), |policy| error.context(format!("it has {policy}")))),
-        }
+        self.load_from_unity(name, purpose).await.map_err(|error| match error.kind {
+            ErrorKind::Denied if error.message.contains("403") => Error { hint: None, ..error }
+                .hint("Databricks needs external data access enabled on the metastore, and EXTERNAL USE SCHEMA on the schema."),
+            _ => error,
+        })
     }
 
-    async fn describe(&self, name: &TableName, _: &ListedTable) -> Result<Option<TableEntry>> {
-        self.load_iceberg(name, Purpose::Describe).await
+    async fn describe(&self, name: &TableName, listed: &ListedTable) -> Result<Option<Entry>> {
+        match listed.format {
+            Some(TableFormat::Iceberg) => self.iceberg().await?.load(name, Purpose::Describe).await,
+            _ => self.load(name, Purpose::Describe).await,
+        }
     }
 
     async fn check_writable(&self) -> Result<()> {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use lakemoor_core::{Error, Result, names};
 use lakemoor_planner::{CAST_MARKER, UUID_FUNCTION};
 
-use super::{Binder, exact, scope, shown_name};
+use super::{Binder, exact, functions, scope, shown_name};
 use crate::errors::position_of;
 use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
@@ -23,6 +23,8 @@ struct ExprVisitor<'b, 'a> {
     /// A subquery is bound as a whole, so the walk must pass over its inside.
     subquery_depth: usize,
     aggregate_depth: usize,
+    /// Those of the lambdas around the expression. They hide columns.
+    parameters: Vec<Ident>,
 }
 
 impl ExprVisitor<'_, '_> {
@@ -47,14 +49,32 @@ impl VisitorMut for ExprVisitor<'_, '_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.aggregate_depth += usize::from(self.is_aggregate(expr));
-        if let (0, Expr::CompoundFieldAccess { root, access_chain }) = (self.subquery_depth, expr) {
-            separate_fields(root, access_chain);
+        if self.subquery_depth == 0 {
+            functions::bind_arrow(expr);
+            match expr {
+                Expr::CompoundFieldAccess { root, access_chain } => separate_fields(root, access_chain),
+                Expr::Function(function) => self.parameters.extend(functions::find_lambda(function)),
+                _ => {}
+            }
         }
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.aggregate_depth -= usize::from(self.is_aggregate(expr));
+        let first = match expr {
+            Expr::Lambda(_) if self.subquery_depth == 0 => self.parameters.pop().and(None),
+            Expr::Identifier(name) => Some(name),
+            Expr::CompoundIdentifier(parts) => parts.first_mut(),
+            _ => None,
+        };
+        if let Some(name) = first
+            && let Some(parameter) =
+                self.parameters.iter().rfind(|own| names::same_ignoring_case(&own.value, &name.value))
+        {
+            *name = parameter.clone();
+            return ControlFlow::Continue(());
+        }
         let failure =
             (self.subquery_depth == 0).then(|| self.binder.bind_node(expr, self.aggregate_depth > 0).err()).flatten();
         failure.map_or(ControlFlow::Continue(()), ControlFlow::Break)
@@ -165,7 +185,7 @@ fn type_of_number(text: &str) -> Option<DataType> {
 
 impl Binder<'_> {
     pub(super) fn bind_exprs(&mut self, node: &mut impl VisitMut) -> Result<()> {
-        node.visit(&mut ExprVisitor { binder: self, subquery_depth: 0, aggregate_depth: 0 })
+        node.visit(&mut ExprVisitor { binder: self, subquery_depth: 0, aggregate_depth: 0, parameters: Vec::new() })
             .break_value()
             .map_or(Ok(()), Err)
     }
@@ -208,7 +228,10 @@ impl Binder<'_> {
             Expr::AtTimeZone { timestamp, time_zone } => {
                 *expr = call("timezone", [*time_zone.clone(), *timestamp.clone()])
             }
-            Expr::Function(function) => bind_call(function)?,
+            Expr::Function(function) => match functions::respell(function)? {
+                Some(meaning) => *expr = meaning,
+                None => bind_call(function)?,
+            },
             _ => {}
         }
         Ok(())

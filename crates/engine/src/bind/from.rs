@@ -10,8 +10,9 @@ use super::expr::call;
 use super::scope::{self, Relation, Scope};
 use super::{Binder, exact, refuse};
 use crate::errors::position_of;
+use crate::paths::path_functions;
 use crate::sql::{AS_OF_TIMESTAMP, AS_OF_VERSION, name_parts};
-use crate::tables::{ICEBERG_SCAN, TableRequest};
+use crate::tables::TableRequest;
 
 const SERIES_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
@@ -159,7 +160,7 @@ impl Binder<'_> {
                     .as_ref()
                     .is_some_and(|arguments| arguments.is_empty() || !arguments.iter().all(is_version));
                 match (name_parts(name)?.join(".").to_lowercase(), arguments) {
-                    (function, Some(arguments)) if is_function && function != ICEBERG_SCAN => {
+                    (function, Some(arguments)) if is_function && path_functions().all(|known| known != function) => {
                         let relation = self.bind_series(name, &function, arguments)?;
                         *alias = Some(match alias.take() {
                             Some(given) if !given.columns.is_empty() => given,
@@ -229,9 +230,10 @@ impl Binder<'_> {
         if !SERIES_FUNCTIONS.contains(&function) {
             let error = Error::unsupported(format!("the table function {name} is not supported"))
                 .at(scope::last_part(name).and_then(|part| position_of(part.span)));
-            return Err(
-                error.hint(format!("The table functions are {ICEBERG_SCAN}, {}.", SERIES_FUNCTIONS.join(" and ")))
-            );
+            return Err(error.suggest(function, path_functions()).hint(format!(
+                "The table functions are: {}.",
+                path_functions().chain(SERIES_FUNCTIONS).collect::<Vec<_>>().join(", ")
+            )));
         }
         *name = ObjectName::from(vec![Ident::new(function)]);
         self.bind_exprs(arguments)?;

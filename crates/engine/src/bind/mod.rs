@@ -3,6 +3,7 @@
 
 mod expr;
 mod from;
+mod functions;
 mod scope;
 mod set_operations;
 

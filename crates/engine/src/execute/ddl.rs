@@ -89,7 +89,7 @@ impl Session {
         } else if let Some((table, format)) =
             tables.iter().find_map(|table| Some((&table.name, table.foreign_format()?)))
         {
-            return Err(format.refusal().context(format!("cannot drop {label}, which holds {table}")));
+            return Err(format.not_iceberg().context(format!("cannot drop {label}, which holds {table}")));
         }
         for table in tables {
             self.drop_exactly(&catalog, &namespace.table(table.name), false).await?;
@@ -110,7 +110,7 @@ impl Session {
                 let (name, listed) = catalog.find_table(&name, Detail::Formats, &self.notify).await?;
                 match listed.foreign_format() {
                     Some(format) => {
-                        Err(format.refusal().context(format!("cannot drop table {}.{name}", catalog.name())))
+                        Err(format.not_iceberg().context(format!("cannot drop table {}.{name}", catalog.name())))
                     }
                     None => self.drop_exactly(&catalog, &name, purge).await,
                 }
@@ -211,7 +211,8 @@ impl Planning {
             return self.write(catalog, name, entry, plan).await.map(Some);
         }
         create(table).await?;
-        let written = async { self.write(catalog, name, self.load(catalog, name).await?.1, plan).await }.await;
+        let written =
+            async { self.write(catalog, name, self.load(catalog, name).await?.1.into_iceberg()?, plan).await }.await;
         if written.as_ref().is_err_and(|error| error.kind != ErrorKind::UnknownOutcome)
             && let Err(error) = drop_if_empty(client, name).await
         {
@@ -224,7 +225,11 @@ impl Planning {
 
 /// Undoes the creation of a table that could not be staged, unless someone has written to it meanwhile.
 async fn drop_if_empty(client: &dyn Catalog, name: &TableName) -> Result<()> {
-    if client.load(name, Purpose::Describe).await?.is_none_or(|entry| entry.metadata.table.snapshots().len() > 0) {
+    if client
+        .load(name, Purpose::Describe)
+        .await?
+        .is_none_or(|entry| !entry.into_iceberg().is_ok_and(|entry| entry.metadata.table.snapshots().len() == 0))
+    {
         return Ok(());
     }
     match client.drop_table(name, false).await {

@@ -22,7 +22,7 @@ use crate::errors::position_of;
 use crate::planning::Planning;
 use crate::sql::name_parts;
 
-/// No table in a query is bound to this name, since all of those have a dot or are `iceberg_scan`.
+/// No table in a query is bound to this name, since all of those have a dot or are named after a function.
 const TARGET: &str = "target of insert";
 
 /// What DataFusion needs to line up an `INSERT`'s values with a table's columns.
@@ -116,6 +116,9 @@ impl Planning {
         let catalog = external(catalog)?;
         catalog.forget_recent();
         let (name, entry) = self.load(&catalog, &wanted).await?;
+        let entry = entry
+            .into_iceberg()
+            .map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))?;
         let plan = self.plan_insert(insert, entry.metadata.table.current_schema()).await?;
         self.write(&catalog, &name, entry, plan)
             .await

@@ -1,6 +1,7 @@
 //! Runs each kind of statement.
 
 mod attach;
+mod copy;
 mod ddl;
 mod definition;
 mod insert;
@@ -32,6 +33,9 @@ impl Session {
             Statement::Query(query) => planning().query(query, ast::Statement::Query).await,
             Statement::Explain { explain } => planning().explain(*explain).await,
             Statement::Insert(insert) => planning().insert(*insert).await.map(Output::Count),
+            Statement::Copy { query, location, options } => {
+                planning().copy(query, &location, options).await.map(Output::Count)
+            }
             Statement::CreateTable(create) => planning().create_table(*create).await,
             Statement::DropTable { name, if_exists, purge } => {
                 done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name, purge).await))

@@ -59,6 +59,12 @@ impl Session {
         let sql = match self.locate_table(name).await? {
             (Mounted::External(catalog), name) => {
                 let (name, entry) = catalog.load(&name, Purpose::Describe, &self.notify).await?;
+                let refusal = |error: Error| {
+                    error
+                        .context(format!("cannot show {}.{name} as SQL", catalog.name()))
+                        .hint("DESCRIBE shows its columns.")
+                };
+                let entry = entry.into_iceberg().map_err(refusal)?;
                 create_table_sql(
                     &path_of(catalog.name(), &name),
                     entry.metadata.table.current_schema(),
@@ -88,9 +94,12 @@ impl Planning {
         let session = &self.session;
         let is_derived = parts.iter().any(|part| part.contains('$') || part.eq_ignore_ascii_case(INFORMATION_SCHEMA));
         match if is_derived { None } else { Some(session.locate_table(&parts).await?) } {
-            Some((Mounted::External(catalog), name)) => ColumnDescription::all_of(
-                catalog.load(&name, Purpose::Describe, &session.notify).await?.1.metadata.table.current_schema(),
-            ),
+            Some((Mounted::External(catalog), name)) => {
+                let (name, entry) = catalog.load(&name, Purpose::Describe, &session.notify).await?;
+                ColumnDescription::of_entry(entry)
+                    .await
+                    .map_err(|error| error.context(format!("table {}.{name}", catalog.name())))
+            }
             Some((Mounted::Scratch, name)) => {
                 ColumnDescription::all_of(&session.scratch_table(&name.name)?.1.definition)
             }

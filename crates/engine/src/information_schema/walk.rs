@@ -42,10 +42,7 @@ impl Walk<'_> {
         let mut items = catalogs.iter().map(Item::of_catalog).collect_vec();
         let levels = [Level::Schemas, Level::Tables, Level::Columns];
         for level in levels.into_iter().take(self.view as usize + 1) {
-            let mut parents = self.narrow(items, level as usize)?;
-            if level == Level::Columns {
-                self.leave_out_other_formats(&mut parents);
-            }
+            let parents = self.narrow(items, level as usize)?;
             items = self.descend(&parents, level).await.map_err(|error| match catalogs.len() {
                 1 => error,
                 _ => Error { hint: None, ..error }
@@ -90,18 +87,6 @@ impl Walk<'_> {
         // A dot may or may not divide levels, and a catalog that ignores case would answer to any spelling.
         let is_plain = |name: &String| !name.contains('.') && catalog.spelling(name) == *name;
         (names.len() <= MAX_GUESSES && names.iter().all(is_plain)).then_some(names)
-    }
-
-    fn leave_out_other_formats(&self, tables: &mut Vec<Item>) {
-        let others = tables.extract_if(.., |item| item.table.foreign_format().is_some()).collect_vec();
-        if let Some(first) = others.first() {
-            let formats = others.iter().filter_map(|item| item.table.foreign_format()).sorted().dedup().join(", ");
-            let example = format!("{}.{}.{}", first.catalog.name(), first.namespace, first.table.name);
-            (self.session.notify)(format!(
-                "left out of information_schema: the columns of tables whose format is not supported yet ({formats}); there are {}, such as {example}",
-                others.len()
-            ));
-        }
     }
 
     /// One denied schema or broken table is a notice. An outage is an error, and never a shorter list.
@@ -198,7 +183,9 @@ impl Walk<'_> {
             Mounted::External(catalog) => {
                 let listed = Some(&item.table).filter(|_| !item.is_guess);
                 let entry = catalog.describe(&item.namespace.table(name), listed, &self.session.notify).await?;
-                entry.map_or(Ok(Vec::new()), |entry| ColumnDescription::all_of(entry.metadata.table.current_schema()))
+                let Some(entry) = entry else { return Ok(Vec::new()) };
+                let label = format!("table {}.{}.{name}", catalog.name(), item.namespace);
+                ColumnDescription::of_entry(entry).await.map_err(|error| error.context(label))
             }
             Mounted::System => Ok(ColumnDescription::from_arrow(&self.session.system_table(name)?.schema())),
             Mounted::Scratch => ColumnDescription::all_of(&self.session.scratch_table(name)?.1.definition),

@@ -4,7 +4,9 @@ mod create_table;
 mod parse;
 mod redact;
 mod split;
+pub(crate) mod template;
 mod tokens;
+mod view;
 
 use datafusion::sql::sqlparser::ast::{self, ObjectName};
 use datafusion::sql::sqlparser::keywords::{RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
@@ -13,11 +15,12 @@ use lakemoor_core::options::RawValue;
 use lakemoor_core::{Error, Position, Result};
 
 pub(crate) use self::create_table::{ColumnDefinition, CreateTable, PartitionBy, TypeName};
-pub(crate) use self::parse::parse;
+pub(crate) use self::parse::{parse, parse_type_name};
 pub use self::redact::redact;
 pub(crate) use self::redact::redact_parsed;
 pub use self::split::Splitter;
 pub(crate) use self::tokens::{AS_OF_TIMESTAMP, AS_OF_VERSION, IS_DISTINCT, IS_NOT_DISTINCT, tables_mentioned};
+pub(crate) use self::view::parse_view;
 
 /// The words that completion offers.
 pub(crate) const KEYWORDS: &[&str] = &[
@@ -34,6 +37,7 @@ pub(crate) const KEYWORDS: &[&str] = &[
     "CAST",
     "CATALOG",
     "CATALOGS",
+    "COPY",
     "CREATE",
     "CROSS",
     "DESC",
@@ -111,6 +115,11 @@ pub(crate) enum Statement {
         explain: Box<ast::Statement>,
     },
     Insert(Box<ast::Insert>),
+    Copy {
+        query: Box<ast::Query>,
+        location: String,
+        options: Vec<TypedOption>,
+    },
     CreateTable(Box<CreateTable>),
     DropTable {
         purge: bool,

@@ -58,6 +58,12 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
     })
 }
 
+pub(crate) fn parse_type_name(text: &str) -> Result<ast::DataType> {
+    let mut parser = tokens::parser(tokens::tokenize(text).0);
+    let parsed = parser.parse_data_type().ok().filter(|_| parser.peek_token_ref().token == Token::EOF);
+    parsed.ok_or_else(|| Error::invalid(format!("'{text}' is not a type")))
+}
+
 fn syntax_error(message: &str, text: &str) -> Error {
     let located = message.rsplit_once(" at Line: ").and_then(|(message, place)| {
         let (line, column) = place.split_once(", Column: ")?;
@@ -138,6 +144,7 @@ impl Grammar {
                 ast::Statement::Insert(insert) => Statement::Insert(Box::new(insert)),
                 _ => return Err(self.unsupported("this INSERT")),
             },
+            _ if self.words("COPY") => self.copy()?,
             _ if self.words("CREATE") => self.create()?,
             _ if self.words("DROP") => self.drop()?,
             _ if self.words("SHOW") => self.show()?,
@@ -161,8 +168,8 @@ impl Grammar {
                     value: if self.words("DEFAULT") { None } else { Some(self.value()?.expose().to_owned()) },
                 }
             }
-            UPDATE | DELETE | MERGE | ALTER | TRUNCATE | COPY | CALL | GRANT | REVOKE | BEGIN | START | COMMIT
-            | ROLLBACK | PREPARE | EXECUTE | COMMENT | ANALYZE => {
+            UPDATE | DELETE | MERGE | ALTER | TRUNCATE | CALL | GRANT | REVOKE | BEGIN | START | COMMIT | ROLLBACK
+            | PREPARE | EXECUTE | COMMENT | ANALYZE => {
                 return Err(self.unsupported(&first.to_string().to_uppercase()));
             }
             // The word is not quoted: it may be a pasted credential.
@@ -220,6 +227,25 @@ impl Grammar {
         } else {
             self.unknown_object("CREATE", "TABLE, SCHEMA or SECRET")
         }
+    }
+
+    fn copy(&mut self) -> Parsed<Statement> {
+        let query = if self.0.consume_token(&Token::LParen) {
+            let query = self.0.parse_query()?;
+            self.0.expect_token(&Token::RParen).map(|_| query)?
+        } else {
+            let name: Vec<_> = self.name()?.iter().map(|part| super::quote_name(part)).collect();
+            tokens::parser(tokens::tokenize(&format!("SELECT * FROM {}", name.join("."))).0).parse_query()?
+        };
+        if self.words("FROM") {
+            return Err(Error::unsupported("COPY ... FROM is not supported")
+                .hint("Write INSERT INTO t SELECT * FROM read_csv('...').")
+                .into());
+        }
+        self.0.expect_keyword_is(Keyword::TO)?;
+        let location = self.text("a file's location in single quotes")?;
+        let has_options = self.words("WITH") || self.0.peek_token_ref().token == Token::LParen;
+        Ok(Statement::Copy { query, location, options: if has_options { self.options()? } else { Vec::new() } })
     }
 
     fn drop(&mut self) -> Parsed<Statement> {
@@ -305,7 +331,7 @@ impl Grammar {
             let value = match next {
                 Token::Comma | Token::RParen
                     if !has_equals
-                        && ["read_only", "vended_credentials"]
+                        && ["read_only", "vended_credentials", "header", "array", "escape_formulas"]
                             .contains(&&*lakemoor_core::options::normalize_key(&key)) =>
                 {
                     RawValue::One("true".into())

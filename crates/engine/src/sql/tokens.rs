@@ -16,7 +16,7 @@ pub(crate) const AS_OF_TIMESTAMP: &str = "as of timestamp";
 pub(crate) const IS_DISTINCT: &str = "IS DISTINCT FROM";
 pub(crate) const IS_NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
 
-const MAX_NESTING: usize = 200;
+pub(super) const MAX_NESTING: usize = 200;
 /// Each operator in a chain adds a level to its tree, and the planner recurses over it.
 const MAX_CHAINED_OPERATORS: usize = 1000;
 

@@ -15,7 +15,7 @@ mod write;
 mod zones;
 
 pub use inspect::MetadataTable;
-pub use table::{IcebergTable, Version};
+pub use table::IcebergTable;
 pub use types::{field_from_arrow, query_column};
 pub use values::{literal_from_value, scalar_from_literal};
 pub use write::{TableWriter, check_properties};

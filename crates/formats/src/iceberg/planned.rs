@@ -22,19 +22,25 @@ impl IcebergTable {
         pruner: &Pruner,
         used: &[usize],
     ) -> Result<FileSet> {
-        let plan = match self.plan(planner, Conditions::new(pruner.filter(), self.schema()), used).await {
+        let plan = match self.plan(planner, Conditions::new(pruner.conjuncts(), self.schema()), used).await {
             // The server may not know a predicate, or may have rewritten it past recognition.
             Err(error)
-                if pruner.filter().is_some() && matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported) =>
+                if !pruner.conjuncts().is_empty()
+                    && matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported) =>
             {
-                self.plan(planner, Conditions::new(None, self.schema()), used).await?
+                self.plan(planner, Conditions::new(&[], self.schema()), used).await?
             }
             planned => planned?,
         };
         let mut equalities = HashMap::new();
         let file = |task: &PlannedTask| {
             let deletes = self.planned_deletes(task, &mut equalities)?;
-            Ok::<_, Error>(DataFile { stored: stored(&task.data)?, constants: self.constants(&task.data)?, deletes })
+            Ok::<_, Error>(DataFile {
+                stored: stored(&task.data)?,
+                constants: self.constants(&task.data)?,
+                deletes,
+                layout: None,
+            })
         };
         let files = plan.tasks.iter().map(file).try_collect()?;
         Ok(FileSet {
@@ -138,5 +144,5 @@ fn stored(file: &ContentFile) -> Result<StoredFile> {
     let format = file_format(&file.file_format).ok_or_else(|| {
         Error::unsupported(format!("{path} has the file format {}, which is not supported", file.file_format))
     })?;
-    Ok(StoredFile { location: path.as_str().into(), format, size: file.file_size_in_bytes, rows: file.record_count })
+    Ok(StoredFile::immutable(path.as_str(), format, file.file_size_in_bytes, Some(file.record_count)))
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, IsNotNullExpr, IsNullExpr, Literal};
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
-use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -20,10 +20,10 @@ pub(super) struct Conditions<'a> {
 }
 
 impl<'a> Conditions<'a> {
-    pub fn new(filter: Option<&Arc<dyn PhysicalExpr>>, schema: &'a Schema) -> Self {
+    pub fn new(conjuncts: &[Arc<dyn PhysicalExpr>], schema: &'a Schema) -> Self {
         let mut conditions = Self { schema, all: Vec::new() };
-        let conjuncts = filter.into_iter().flat_map(split_conjunction);
-        conditions.all = conjuncts.filter_map(|conjunct| conditions.translate(conjunct)).collect();
+
+        conditions.all = conjuncts.iter().filter_map(|conjunct| conditions.translate(conjunct)).collect();
         conditions
     }
 

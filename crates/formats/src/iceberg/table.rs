@@ -25,17 +25,9 @@ use super::relocation::Relocation;
 use super::types::query_column;
 use super::zones::{FileZones, ManifestZones, PartitionField};
 
-const CONCURRENT_MANIFESTS: usize = 64;
+use crate::Version;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Version {
-    Current,
-    Snapshot(i64),
-    /// A branch or a tag.
-    Ref(String),
-    /// In milliseconds since 1970.
-    AsOf(i64),
-}
+const CONCURRENT_MANIFESTS: usize = 64;
 
 #[derive(Debug)]
 pub struct IcebergTable {
@@ -107,7 +99,7 @@ impl IcebergTable {
         let format = entry
             .format
             .ok_or_else(|| Error::corrupt(format!("{} is a Puffin file, which holds no rows", entry.path)))?;
-        Ok(StoredFile { location: self.locate_entry(entry)?, format, size: entry.size, rows: entry.rows })
+        Ok(StoredFile::immutable(self.locate_entry(entry)?, format, entry.size, Some(entry.rows)))
     }
 
     /// The schema being read and then the others, newest first: deletes and partitions may name dropped columns.
@@ -296,6 +288,7 @@ impl FileTable for IcebergTable {
                     stored: self.stored_file(entry)?,
                     constants,
                     deletes: deletes.unwrap_or_default(),
+                    layout: None,
                 });
             }
         }

@@ -1,7 +1,5 @@
 //! Results on standard output, in four formats.
 
-mod csv;
-mod json;
 mod table;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
@@ -13,6 +11,7 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use clap::ValueEnum;
 use lakemoor_core::{Error, Result};
+use lakemoor_formats::encode::{CsvStyle, JsonRows};
 
 use self::table::Table;
 use crate::runner::Event;
@@ -42,7 +41,7 @@ enum Open {
     Table(Table),
     Csv,
     Json {
-        is_first_row: bool,
+        rows: JsonRows,
     },
     /// It is known to be the last only when the input ends.
     Arrow(SchemaRef, Vec<RecordBatch>),
@@ -119,8 +118,8 @@ impl Printer {
                     .filter(|width| *width > 0);
                 Open::Table(Table::new(schema, width, self.shortens))
             }
-            Format::Csv => csv::write_header(&mut self.out, &schema).map(|()| Open::Csv)?,
-            Format::Json => self.out.write_all(b"[").map(|()| Open::Json { is_first_row: true })?,
+            Format::Csv => CsvStyle::PLAIN.write_header(&mut self.out, &schema).map(|()| Open::Csv)?,
+            Format::Json => self.out.write_all(b"[").map(|()| Open::Json { rows: JsonRows::divided_by(",") })?,
             Format::Arrow => Open::Arrow(schema, Vec::new()),
         });
         Ok(())
@@ -129,8 +128,8 @@ impl Printer {
     fn add(&mut self, batch: RecordBatch) -> Result<(), ArrowError> {
         match &mut self.open {
             Some(Open::Table(table)) => table.add(batch),
-            Some(Open::Csv) => csv::write_rows(&mut self.out, &batch)?,
-            Some(Open::Json { is_first_row }) => json::write_rows(&mut self.out, &batch, is_first_row)?,
+            Some(Open::Csv) => CsvStyle::PLAIN.write_rows(&mut self.out, &batch)?,
+            Some(Open::Json { rows }) => rows.write(&mut self.out, &batch)?,
             Some(Open::Arrow(_, batches)) => batches.push(batch),
             None => {}
         }

@@ -1,5 +1,6 @@
 use std::collections::HashMap;
-use std::io::Cursor;
+use std::io::{Chain, Cursor, Read};
+use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -13,6 +14,9 @@ use serde_json::Value;
 use super::{BATCH_ROWS, Batches};
 use crate::Column;
 use crate::column::child_fields;
+
+const SYNC_BYTES: usize = 16;
+const PART_BYTES: usize = 4 << 20;
 
 /// An Avro file in memory: a data file, or a table format's own metadata.
 pub struct AvroFile {
@@ -40,8 +44,8 @@ impl AvroFile {
         let mut wanted = written.clone();
         drop_fields(&mut wanted, skipped);
         let narrowed = (wanted != written).then(|| AvroSchema::new(wanted.to_string()));
-        let decoder = decoder(&bytes, narrowed.as_ref())?;
-        let first_sync = header.header_len() as usize - header.sync().len();
+        let decoder = decoder(builder(narrowed.as_ref()), bytes.clone(), Bytes::new())?;
+        let first_sync = header.header_len() as usize - SYNC_BYTES;
         let header = decoder.avro_header().metadata().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
         Ok(Self {
             columns: with_ids(decoder.schema().fields(), &wanted),
@@ -81,18 +85,51 @@ impl AvroFile {
     }
 
     pub fn read_all(&self) -> Result<RecordBatch, ArrowError> {
-        concat_batches(&self.schema, &self.read(None)?.collect::<Result<Vec<_>, _>>()?)
+        let batches = decoder(builder(self.narrowed.as_ref()), self.bytes.clone(), Bytes::new())?;
+        concat_batches(&self.schema, &batches.collect::<Result<Vec<_>, _>>()?)
     }
 
-    pub(super) fn read(&self, roots: Option<&[usize]>) -> Result<Batches<ArrowError>, ArrowError> {
-        let roots = roots.map_or_else(|| (0..self.columns.len()).collect(), <[usize]>::to_vec);
-        Ok(Box::new(decoder(&self.bytes, self.narrowed.as_ref())?.map(move |batch| batch?.project(&roots))))
+    /// Runs of blocks that can be decoded side by side: the bytes and the number of rows of each.
+    pub(super) fn parts(&self) -> Result<Vec<(Range<usize>, u64)>, ArrowError> {
+        let (sync, mut at) = (&self.bytes[self.first_sync..][..SYNC_BYTES], self.first_sync + SYNC_BYTES);
+        let mut parts = Vec::<(Range<usize>, u64)>::new();
+        while at < self.bytes.len() {
+            let mut rest = &self.bytes[at..];
+            let mut count = || {
+                prost::encoding::decode_varint(&mut rest).ok().filter(|zigzag| zigzag % 2 == 0).map(|zigzag| zigzag / 2)
+            };
+            let block = count()
+                .zip(count())
+                .and_then(|(rows, size)| Some((rows, rest.get(usize::try_from(size).ok()?..)?.strip_prefix(sync)?)));
+            let (rows, after) = block.ok_or_else(|| ArrowError::AvroError("a block is truncated or damaged".into()))?;
+            let end = self.bytes.len() - after.len();
+            match parts.last_mut().filter(|(bytes, _)| bytes.len() < PART_BYTES) {
+                Some(part) => *part = (part.0.start..end, part.1.saturating_add(rows)),
+                None => parts.push((at..end, rows)),
+            }
+            at = end;
+        }
+        Ok(parts)
+    }
+
+    /// `blocks` are those of a part, and `roots` are in order.
+    pub(super) fn read(&self, blocks: Range<usize>, roots: &[usize]) -> Result<Batches<ArrowError>, ArrowError> {
+        let builder = builder(self.narrowed.as_ref()).with_projection(roots.to_vec());
+        Ok(Box::new(decoder(builder, self.bytes.slice(..self.first_sync + SYNC_BYTES), self.bytes.slice(blocks))?))
     }
 }
 
-fn decoder(bytes: &Bytes, narrowed: Option<&AvroSchema>) -> Result<Reader<Cursor<Bytes>>, ArrowError> {
-    let builder = narrowed.cloned().into_iter().fold(ReaderBuilder::new(), ReaderBuilder::with_reader_schema);
-    builder.with_batch_size(BATCH_ROWS).build(Cursor::new(bytes.clone()))
+fn builder(narrowed: Option<&AvroSchema>) -> ReaderBuilder {
+    narrowed
+        .cloned()
+        .into_iter()
+        .fold(ReaderBuilder::new().with_batch_size(BATCH_ROWS), ReaderBuilder::with_reader_schema)
+}
+
+type Joined = Chain<Cursor<Bytes>, Cursor<Bytes>>;
+
+fn decoder(builder: ReaderBuilder, start: Bytes, more: Bytes) -> Result<Reader<Joined>, ArrowError> {
+    builder.build(Cursor::new(start).chain(Cursor::new(more)))
 }
 
 /// Looks through a union with null.

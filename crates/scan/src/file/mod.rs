@@ -1,4 +1,4 @@
-//! Parquet, ORC and Avro files behind one interface: parts, which are read by column id.
+//! Parquet, ORC, Avro and text files behind one interface: parts, which are read by column id.
 
 pub mod avro;
 mod orc;
@@ -22,9 +22,11 @@ use lakemoor_storage::Storage;
 use self::avro::AvroFile;
 use self::orc::OrcFile;
 use self::parquet::ParquetFile;
-use self::source::Source;
+pub(crate) use self::source::Source;
+use crate::calendar::Hybrid;
 use crate::conform::absent;
-use crate::{Column, FileFormat, MappedName, Pruner, StoredFile, conform};
+use crate::text::TextFile;
+use crate::{Column, DataFile, FileFormat, FileSet, Layout, MappedName, Pruner, StoredFile, Zone, conform};
 
 pub(crate) const BATCH_ROWS: usize = 8192;
 
@@ -36,66 +38,114 @@ pub(crate) struct OpenFile {
     /// As the file has them.
     columns: Vec<Column>,
     constants: Arc<[(i32, ScalarValue)]>,
-    /// The rows of each row group or stripe.
+    /// The rows of each row group, stripe or run of blocks. A text file's are not known, and it has bytes here.
     pub parts: Vec<Range<u64>>,
 }
 
 enum Reader {
     Parquet(Arc<ParquetFile>),
     Orc(Arc<OrcFile>),
-    Avro(AvroFile),
+    Avro(AvroFile, Vec<Range<usize>>),
+    Text(Arc<TextFile>),
 }
 
 impl OpenFile {
-    pub async fn open(
-        storage: &Storage,
-        file: &StoredFile,
-        mapping: Option<&[MappedName]>,
-        constants: &[(i32, ScalarValue)],
-    ) -> Result<Self> {
-        let source = Source::new(storage.clone(), file.clone());
-        let (mut columns, part_rows, reader) = match file.format {
+    /// With its columns as the file has them. A text file needs its layout for that.
+    async fn open(storage: &Storage, file: &StoredFile, layout: Option<&Arc<Layout>>) -> Result<Self> {
+        let (source, version) = (Source::new(storage.clone(), file.clone()), file.size ^ file.version);
+        let (columns, part_rows, reader) = match file.format {
             FileFormat::Parquet => {
-                let file = storage.cached(&file.location, file.size, ParquetFile::open(&source)).await?;
+                let file = storage.cached(&file.location, version, ParquetFile::open(&source)).await?;
                 (file.columns.clone(), file.part_rows(), Reader::Parquet(file))
             }
             FileFormat::Orc => {
-                let file = storage.cached(&file.location, file.size, OrcFile::open(&source)).await?;
-                (file.columns.clone(), file.part_rows(), Reader::Orc(file))
+                let file = storage.cached(&file.location, version, OrcFile::open(&source)).await?;
+                let (mut columns, is_hybrid) =
+                    (file.columns.clone(), file.is_hybrid && layout.is_some_and(|layout| layout.trusts_orc_calendar));
+                Hybrid { dates: is_hybrid, timestamps: is_hybrid }.mark(&mut columns);
+                (columns, file.part_rows(), Reader::Orc(file))
             }
             FileFormat::Avro => {
                 let avro =
                     AvroFile::open(source.read(0..file.size).await?, &[]).map_err(|error| source.damaged(error))?;
-                (avro.columns.clone(), vec![file.rows], Reader::Avro(avro))
+                let (blocks, rows) = avro.parts().map_err(|error| source.damaged(error))?.into_iter().unzip();
+                let mut columns = avro.columns.clone();
+                Hybrid::noted(|key| avro.header_value(key), false).mark(&mut columns);
+                (columns, rows, Reader::Avro(avro, blocks))
+            }
+            FileFormat::Text => {
+                let described = layout.and_then(|layout| Some((layout.clone(), layout.text.clone()?)));
+                let (layout, format) = described.ok_or_else(|| Error::internal("a text file has no layout"))?;
+                let text = TextFile::open(&source, layout, format).await?;
+                (
+                    Vec::new(),
+                    text.parts(&source).iter().map(|bytes| bytes.end - bytes.start).collect(),
+                    Reader::Text(Arc::new(text)),
+                )
             }
         };
-        if columns.iter().all(|column| column.id.is_none()) {
-            let mapping = mapping.ok_or_else(|| {
-                Error::unsupported(format!(
-                    "cannot read {}: it has no field ids, and the table has no name mapping",
-                    file.location
-                ))
-                .hint("Set the table property schema.name-mapping.default.")
-            })?;
-            Column::apply_mapping(&mut columns, mapping);
-        }
         let parts = part_rows.iter().scan(0, |end, rows| Some(std::mem::replace(end, *end + rows)..*end)).collect();
-        Ok(Self { source, reader, columns, constants: constants.into(), parts })
+        Ok(Self { source, reader, columns, constants: Arc::new([]), parts })
     }
 
-    /// `count(*)` trusts the recorded number, so a data file must agree with it. Some writers miscount delete files.
-    pub fn check_rows(self, recorded: u64) -> Result<Self> {
-        match self.parts.last().map_or(0, |part| part.end) {
-            rows if rows == recorded => Ok(self),
-            rows => Err(self.source.damaged(format!("it has {rows} rows, but the table's metadata says {recorded}"))),
+    pub async fn open_data(set: &FileSet, data: &DataFile) -> Result<Self> {
+        let mut file = Self::open(&set.storage, &data.stored, data.layout.as_ref()).await?;
+        file.constants = data.constants[..].into();
+        match &data.layout {
+            Some(layout) if layout.text.is_none() => file.follow(layout)?,
+            Some(_) => {}
+            None => file.ensure_ids(set.name_mapping.as_deref())?,
         }
+        // `count(*)` trusts the recorded number, so the file must agree with it.
+        match file.rows().zip(data.stored.rows).filter(|(rows, recorded)| rows != recorded) {
+            Some((rows, recorded)) => {
+                Err(file.source.damaged(format!("it has {rows} rows, but the table's metadata says {recorded}")))
+            }
+            None => Ok(file),
+        }
+    }
+
+    fn ensure_ids(&mut self, mapping: Option<&[MappedName]>) -> Result<()> {
+        if self.columns.iter().all(|column| column.id.is_none()) {
+            let unmapped = || {
+                Error::unsupported("it has no field ids, and the table has no name mapping")
+                    .hint("Set the table property schema.name-mapping.default.")
+            };
+            Column::apply_mapping(&mut self.columns, mapping.ok_or_else(|| self.source.about(unmapped()))?);
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, layout: &Layout) -> Result<()> {
+        Column::forget_ids(&mut self.columns);
+        // Older Hive gives the columns of an ORC file no names of their own.
+        let is_nameless = |(position, column): (usize, &Column)| *column.field.name() == format!("_col{position}");
+        if layout.is_by_position || self.columns.iter().enumerate().all(is_nameless) {
+            self.columns.iter_mut().zip(&layout.names).for_each(|(column, name)| column.adopt(name));
+        } else {
+            Column::apply_mapping(&mut self.columns, &layout.names);
+        }
+        layout
+            .check_complete(|id| self.columns.iter().any(|column| column.id == id))
+            .map_err(|error| self.source.about(error))
+    }
+
+    /// `None` for a text file.
+    pub fn rows(&self) -> Option<u64> {
+        (!matches!(self.reader, Reader::Text(_))).then(|| self.parts.last().map_or(0, |part| part.end))
+    }
+
+    /// A column's bounds in each part.
+    pub fn zone(&self, column: &Column) -> Option<Zone> {
+        let Reader::Parquet(file) = &self.reader else { return None };
+        file.zone(column, &self.columns, 0..self.parts.len())
     }
 
     /// For each part, whether it may hold a matching row.
     pub fn prune_parts(&self, pruner: &Pruner, parts: Range<usize>) -> Vec<bool> {
         match &self.reader {
             Reader::Parquet(file) => file.prune_row_groups(pruner, &self.columns, parts),
-            Reader::Orc(_) | Reader::Avro(_) => vec![true; parts.len()],
+            _ => vec![true; parts.len()],
         }
     }
 
@@ -112,6 +162,9 @@ impl OpenFile {
 
     /// Fetches what is needed, and then decodes the selected rows of `wanted` batch by batch.
     pub async fn read(&self, part: usize, wanted: Vec<Column>, selection: Option<&BooleanBuffer>) -> Result<Batches> {
+        if let Reader::Text(file) = &self.reader {
+            return self.read_text(file, part, wanted).await;
+        }
         let stored_at = |column: &Column| self.columns.iter().position(|stored| stored.id == column.id);
         let roots = wanted.iter().filter_map(stored_at).sorted().dedup().collect_vec();
         let part_rows = (self.parts[part].end - self.parts[part].start) as usize;
@@ -121,16 +174,36 @@ impl OpenFile {
             _ if roots.is_empty() => rows_without_columns(rows),
             Reader::Parquet(file) => file.read(&self.source, part, &roots, selection).await?,
             Reader::Orc(file) => select(file.read(&self.source, part, &roots).await?, selection),
-            Reader::Avro(file) => {
-                select(file.read(Some(&roots)).map_err(|error| self.source.damaged(error))?, selection)
+            Reader::Avro(file, blocks) => {
+                select(file.read(blocks[part].clone(), &roots).map_err(|error| self.source.damaged(error))?, selection)
             }
+            Reader::Text(_) => return Err(Error::internal("a text file has no rows to select")),
         };
 
         let origins = wanted.iter().map(|column| {
             let root = stored_at(column)?;
             Some((roots.binary_search(&root).ok()?, self.columns[root].clone()))
         });
-        let (origins, schema, constants) = (origins.collect_vec(), Column::schema(&wanted), self.constants.clone());
+        let origins = origins.collect();
+        Ok(self.shaped(decoded, wanted, origins, Some(rows)))
+    }
+
+    async fn read_text(&self, file: &Arc<TextFile>, part: usize, wanted: Vec<Column>) -> Result<Batches> {
+        let stored = wanted.iter().filter(|column| file.has(column)).cloned().collect_vec();
+        let origins =
+            wanted.iter().map(|column| stored.iter().cloned().find_position(|stored| stored.id == column.id)).collect();
+        Ok(self.shaped(file.read(&self.source, self.parts[part].clone(), stored).await?, wanted, origins, None))
+    }
+
+    /// `origins` say where in a decoded batch each of `wanted` is, and in what shape.
+    fn shaped(
+        &self,
+        decoded: Batches<ArrowError>,
+        wanted: Vec<Column>,
+        origins: Vec<Option<(usize, Column)>>,
+        rows: Option<usize>,
+    ) -> Batches {
+        let (schema, constants) = (Column::schema(&wanted), self.constants.clone());
         let shape = move |batch: RecordBatch| {
             let arrays = wanted.iter().zip(&origins).map(|(column, origin)| match origin {
                 Some((position, stored)) => conform(batch.column(*position), stored, column, &constants),
@@ -139,24 +212,24 @@ impl OpenFile {
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             RecordBatch::try_new_with_options(schema.clone(), arrays.try_collect()?, &options)
         };
-        Ok(checked(Box::new(decoded.map(move |batch| shape(batch?))), rows, self.source.clone()))
+        checked(Box::new(decoded.map(move |batch| shape(batch?))), rows, self.source.clone())
     }
 }
 
 /// Names the file in every failure, a decoder's panic included, and fails unless exactly `rows` rows arrive.
-fn checked(mut batches: Batches<ArrowError>, mut rows: usize, source: Source) -> Batches {
+fn checked(mut batches: Batches<ArrowError>, mut rows: Option<usize>, source: Source) -> Batches {
     Box::new(std::iter::from_fn(move || {
         let failure = match catch_unwind(AssertUnwindSafe(|| batches.next())) {
-            Ok(Some(Ok(batch))) if batch.num_rows() <= rows => {
-                rows -= batch.num_rows();
+            Ok(Some(Ok(batch))) if rows.is_none_or(|rows| batch.num_rows() <= rows) => {
+                rows = rows.map(|rows| rows - batch.num_rows());
                 return Some(Ok(batch));
             }
-            Ok(None) if rows == 0 => return None,
+            Ok(None) if rows.unwrap_or(0) == 0 => return None,
             Ok(None | Some(Ok(_))) => "it does not have the recorded number of rows".to_owned(),
             Ok(Some(Err(error))) => error.to_string(),
             Err(_) => "its contents are damaged".to_owned(),
         };
-        (batches, rows) = (Box::new(std::iter::empty()), 0);
+        (batches, rows) = (Box::new(std::iter::empty()), None);
         Some(Err(source.damaged(failure)))
     }))
 }
@@ -195,7 +268,8 @@ pub(crate) async fn read_whole(
         names: vec![column.field.name().clone()],
         children: Vec::new(),
     });
-    let open = OpenFile::open(storage, file, Some(&mapping.collect_vec()), &[]).await?;
+    let mut open = OpenFile::open(storage, file, None).await?;
+    open.ensure_ids(Some(&mapping.collect_vec()))?;
     for key in columns.iter().map(Column::leaf) {
         if !open.columns.iter().any(|stored| stored.find(&|inner| inner.id == key.id).is_some()) {
             return Err(open.source.damaged(format!("it lacks the column \"{}\"", key.field.name())));
@@ -207,4 +281,24 @@ pub(crate) async fn read_whole(
         }
     }
     Ok(())
+}
+
+/// The columns that a Parquet, ORC or Avro file itself has.
+pub async fn file_columns(storage: &Storage, file: &StoredFile) -> Result<Vec<Column>> {
+    Ok(OpenFile::open(storage, file, None).await?.columns)
+}
+
+/// All the rows of a small file, such as a table format's own metadata, whose columns `layout` finds.
+pub async fn read_file(
+    storage: &Storage,
+    file: &StoredFile,
+    layout: &Layout,
+    columns: &[Column],
+) -> Result<RecordBatch> {
+    let (mut open, mut batches) = (OpenFile::open(storage, file, None).await?, Vec::new());
+    open.follow(layout)?;
+    for part in 0..open.parts.len() {
+        batches.extend(open.read(part, columns.to_vec(), None).await?.collect::<Result<Vec<_>>>()?);
+    }
+    arrow::compute::concat_batches(&Column::schema(columns), &batches).map_err(|error| open.source.damaged(error))
 }

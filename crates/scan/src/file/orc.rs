@@ -25,6 +25,7 @@ pub(super) struct OrcFile {
     stripes: Vec<(Range<u64>, u64)>,
     precision: TimestampPrecision,
     pub columns: Vec<Column>,
+    pub is_hybrid: bool,
 }
 
 impl Weighed for OrcFile {
@@ -63,11 +64,15 @@ impl OrcFile {
         // The library drops the type attributes that hold the field ids, so read the footer again.
         let mut plain = Vec::new();
         Decompressor::new(footer, metadata.compression(), Vec::new()).read_to_end(&mut plain)?;
-        let types = proto::Footer::decode(&plain[..])?.types;
+        let footer = proto::Footer::decode(&plain[..])?;
+        // Java's library, which is writer 0, used the hybrid calendar before it began to say so.
+        let is_hybrid = footer.calendar() == proto::CalendarKind::JulianGregorian
+            || (footer.calendar.is_none() && footer.writer == Some(0));
+        let types = footer.types;
         let has_nanos = types.iter().any(|kind| attribute(kind, "iceberg.timestamp-unit") == Some("NANOS"));
         let precision = if has_nanos { TimestampPrecision::Nanosecond } else { TimestampPrecision::Microsecond };
         let columns = with_ids(builder.with_timestamp_precision(precision).schema().fields(), types.first(), &types);
-        Ok(Self { tail, stripes, precision, columns })
+        Ok(Self { tail, stripes, precision, columns, is_hybrid })
     }
 
     pub fn part_rows(&self) -> Vec<u64> {

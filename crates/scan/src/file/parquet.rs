@@ -20,6 +20,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
 use super::source::Source;
 use super::{BATCH_ROWS, Batches, select};
+use crate::calendar::Hybrid;
 use crate::prune::ZonesFrom;
 use crate::{Column, Pruner, Zone, conform};
 
@@ -64,7 +65,13 @@ impl ParquetFile {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options.with_schema(schema.clone()))?;
         let column = |(plain, field): (_, &Arc<Field>)| Column { field: field.clone(), ..Column::from_field(plain) };
-        Ok(Self { metadata, columns: plain.schema().fields().iter().zip(schema.fields()).map(column).collect() })
+        let mut columns: Vec<_> = plain.schema().fields().iter().zip(schema.fields()).map(column).collect();
+        let notes = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        let note = |key: &str| {
+            notes.clone().find(|note| note.key == key).map(|note| note.value.as_deref().unwrap_or_default())
+        };
+        Hybrid::noted(note, int96.is_some()).mark(&mut columns);
+        Ok(Self { metadata, columns })
     }
 
     pub fn part_rows(&self) -> Vec<u64> {
@@ -104,13 +111,16 @@ impl ParquetFile {
 
     /// `stored` are this file's columns, with any name mapping applied.
     pub fn prune_row_groups(&self, pruner: &Pruner, stored: &[Column], groups: Range<usize>) -> Vec<bool> {
-        let groups = &self.metadata.metadata().row_groups()[groups];
-        let rows = groups.iter().map(|group| group.num_rows().cast_unsigned()).collect();
-        pruner.keep(&ZonesFrom(rows, |column: &Column| {
-            let (stored, converter) = self.statistics_of(column, stored)?;
-            let (min, max) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
-            zone(stored, column, &min, &max, converter.row_group_null_counts(groups).ok()?)
-        }))
+        let rows =
+            self.metadata.metadata().row_groups()[groups.clone()].iter().map(|group| group.num_rows().cast_unsigned());
+        pruner.keep(&ZonesFrom(rows.collect(), |column: &Column| self.zone(column, stored, groups.clone())))
+    }
+
+    pub fn zone(&self, column: &Column, stored: &[Column], groups: Range<usize>) -> Option<Zone> {
+        let (groups, (stored, converter)) =
+            (&self.metadata.metadata().row_groups()[groups], self.statistics_of(column, stored)?);
+        let (min, max) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
+        zone(stored, column, &min, &max, converter.row_group_null_counts(groups).ok()?)
     }
 
     pub fn prune_pages(&self, pruner: &Pruner, stored: &[Column], group: usize) -> Option<BooleanBuffer> {
@@ -168,6 +178,10 @@ impl ParquetFile {
 }
 
 fn zone(stored: &Column, column: &Column, min: &ArrayRef, max: &ArrayRef, nulls: UInt64Array) -> Option<Zone> {
+    // As text, numbers and dates have another order.
+    if column.data_type().is_string() && (column.is_padded || !stored.data_type().is_string()) && !column.is_uuid {
+        return None;
+    }
     let may_hold_nan = BooleanArray::new(BooleanBuffer::new_set(nulls.len()), None);
     let zone =
         Zone { min: conform(min, stored, column, &[]).ok()?, max: conform(max, stored, column, &[]).ok()?, nulls };

@@ -15,7 +15,7 @@ const FOOTER_GUESS: u64 = 64 * 1024;
 
 /// The bytes of one file.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(crate) struct Source {
     storage: Storage,
     file: StoredFile,
     whole: Arc<OnceCell<Bytes>>,
@@ -31,7 +31,15 @@ impl Source {
     }
 
     pub fn damaged(&self, cause: impl Display) -> Error {
-        Error::corrupt(format!("cannot read {}: {cause}", self.file.location))
+        self.about(Error::corrupt(cause.to_string().trim_start_matches("External error: ")))
+    }
+
+    pub fn about(&self, error: Error) -> Error {
+        error.context(format!("cannot read {}", self.file.location))
+    }
+
+    pub fn location(&self) -> &str {
+        &self.file.location
     }
 
     pub async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

@@ -66,7 +66,7 @@ impl<'a> Append<'a> {
                 CommitOutcome::Conflict => tokio::time::sleep(pause).await,
             }
             // A proxy may have sent the commit twice, and the conflict may be with ourselves.
-            let current = self.catalog.load(self.name, Purpose::Data).await.map_err(unknown)?;
+            let current = self.reload().await.map_err(unknown)?;
             if self.has_landed(&base, current.as_ref()) {
                 return Ok(());
             }
@@ -79,6 +79,11 @@ impl<'a> Append<'a> {
         .hint("Try again."))
     }
 
+    /// `None` also if something else has taken the name.
+    async fn reload(&self) -> Result<Option<TableEntry>> {
+        Ok(self.catalog.load(self.name, Purpose::Data).await?.and_then(|entry| entry.into_iceberg().ok()))
+    }
+
     fn has_landed(&self, base: &TableEntry, current: Option<&TableEntry>) -> bool {
         current.map(|current| &current.metadata.table).is_some_and(|table| {
             table.snapshot_by_id(self.snapshot_id).is_some()
@@ -89,7 +94,7 @@ impl<'a> Append<'a> {
     /// Not finding the snapshot proves nothing, since the request may still be on its way. So it is never sent again.
     async fn read_back(&self, base: &TableEntry, cause: Error) -> Result<()> {
         for pause in pauses(READ_BACKS, 100) {
-            match self.catalog.load(self.name, Purpose::Data).await {
+            match self.reload().await {
                 Ok(current) if self.has_landed(base, current.as_ref()) => return Ok(()),
                 Ok(_) => tokio::time::sleep(pause).await,
                 Err(_) => break,

@@ -1,10 +1,15 @@
-//! What Hive Metastore and Glue share: how a table's format shows, and how an Iceberg table is recorded.
+//! What Hive Metastore and Glue share: a table's definition, how its format shows, and how an Iceberg table is recorded.
+
+mod partitions;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use iceberg::spec::{PrimitiveType, TableMetadata, Type};
 use lakemoor_core::{Error, Namespace, Result};
 
+pub use self::partitions::{KeyCondition, KeyTest, Partition, PartitionFilter, Partitions, partition_pairs};
+use crate::pointer::Definition;
 use crate::{ListedTable, TableFormat};
 
 pub const EXTERNAL_TABLE: &str = "EXTERNAL_TABLE";
@@ -12,17 +17,56 @@ pub const POINTER: &str = "metadata_location";
 
 pub type Parameters = BTreeMap<String, String>;
 
-/// The parts of a table's definition that tell its format.
+#[derive(Debug, Default)]
 pub struct HiveTable {
     pub name: String,
     pub table_type: String,
-    pub input_format: String,
     pub parameters: Parameters,
+    pub descriptor: Descriptor,
+    pub partition_keys: Vec<HiveColumn>,
+    pub(crate) view_original: String,
+    pub(crate) view_expanded: String,
+    /// Glue's, for a view with a text for each engine.
+    pub(crate) view_dialects: Option<serde_json::Value>,
+}
+
+/// Where the files of a table or a partition are, and what is in them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Descriptor {
+    pub location: String,
+    pub input_format: String,
+    pub serde: String,
+    pub serde_parameters: Parameters,
+    pub columns: Vec<HiveColumn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HiveColumn {
+    pub name: String,
+    /// Its type, in Hive's syntax.
+    pub kind: String,
+}
+
+impl HiveColumn {
+    pub(crate) fn is_text(&self) -> bool {
+        self.kind == "string" || self.kind.starts_with("varchar")
+    }
+}
+
+/// Keys ignore case.
+pub fn parameter<'a>(parameters: &'a Parameters, key: &str) -> Option<&'a str> {
+    parameters.iter().find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
 }
 
 impl HiveTable {
     pub fn parameter(&self, key: &str) -> Option<&str> {
-        self.parameters.iter().find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
+        parameter(&self.parameters, key)
+    }
+
+    /// Where Hive cannot describe a table, Spark puts a placeholder into the usual place.
+    pub fn location(&self) -> &str {
+        let is_sparks = self.parameter("spark.sql.sources.provider").is_some();
+        parameter(&self.descriptor.serde_parameters, "path").filter(|_| is_sparks).unwrap_or(&self.descriptor.location)
     }
 
     /// The order matters: every other format also looks like a plain Hive table.
@@ -30,31 +74,46 @@ impl HiveTable {
         let lower = |key| self.parameter(key).unwrap_or_default().to_lowercase();
         let (marker, provider, handler) =
             (lower("table_type"), lower("spark.sql.sources.provider"), lower("storage_handler"));
-        let input = self.input_format.to_lowercase();
+        let input = self.descriptor.input_format.to_lowercase();
         match (marker.as_str(), provider.as_str()) {
             _ if marker == "iceberg-view" || self.table_type.eq_ignore_ascii_case("VIRTUAL_VIEW") => TableFormat::View,
             ("iceberg", _) => TableFormat::Iceberg,
             ("delta", _) | (_, "delta") => TableFormat::Delta,
-            _ if marker == "paimon" || provider == "paimon" || input.contains("paimon") => TableFormat::Paimon,
+            _ if marker == "paimon"
+                || provider == "paimon"
+                || input.contains("paimon")
+                || handler.contains("paimon") =>
+            {
+                TableFormat::Paimon
+            }
             _ if provider == "hudi" || input.contains("hoodie") => TableFormat::Hudi,
             _ if lower("transactional") == "true" => TableFormat::HiveAcid,
-            _ if !handler.is_empty() => TableFormat::Other(handler.rsplit('.').next().unwrap_or_default().to_owned()),
+            _ if !handler.is_empty() => {
+                TableFormat::Other(self.parameter("storage_handler").unwrap_or_default().to_owned())
+            }
             (_, "" | "hive" | "parquet" | "orc" | "avro" | "csv" | "json" | "text") => TableFormat::Hive,
             _ => TableFormat::Other(provider),
         }
     }
 
-    /// Where its Iceberg metadata is.
-    pub fn pointer(&self) -> Result<String> {
-        match (self.format(), self.parameter(POINTER)) {
-            (TableFormat::Iceberg, Some(location)) if !location.is_empty() => Ok(location.to_owned()),
-            (TableFormat::Iceberg, _) => Err(Error::corrupt(format!("it is marked as Iceberg, but has no {POINTER}"))),
-            (other, _) => Err(other.refusal()),
+    /// `partitions` gives the way to those of a plain Hive table.
+    pub(crate) fn define(self, partitions: impl FnOnce(Arc<Self>) -> Arc<dyn Partitions>) -> Definition {
+        let is_iceberg_view =
+            self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg-view"));
+        match self.parameter(POINTER).unwrap_or_default().to_owned() {
+            pointer if is_iceberg_view => Definition::IcebergView(pointer),
+            pointer if self.format() == TableFormat::Iceberg => Definition::Iceberg(pointer),
+            _ => {
+                let table = Arc::new(self);
+                Definition::Hive(table.clone(), partitions(table))
+            }
         }
     }
+}
 
-    pub fn listed(self) -> ListedTable {
-        ListedTable { format: Some(self.format()), pointer: self.pointer().ok(), name: self.name }
+impl ListedTable {
+    pub(crate) fn defined(name: String, definition: Definition) -> Self {
+        Self { name, format: Some(definition.format()), definition: Some(definition) }
     }
 }
 

@@ -12,19 +12,35 @@ type Result<T = ()> = std::result::Result<T, ArrowError>;
 
 static STRICT: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
 
-pub fn write_rows(out: &mut impl Write, batch: &RecordBatch, is_first_row: &mut bool) -> Result {
-    let encoder = Encoder { nulls: None, shape: Shape::object(batch.schema_ref().fields(), batch.columns())? };
-    let mut scratch = String::new();
-    for row in 0..batch.num_rows() {
-        if !std::mem::take(is_first_row) {
-            out.write_all(b",")?;
-        }
-        encoder.write(out, row, &mut scratch)?;
-    }
-    Ok(())
+/// Writes each row as an object.
+pub struct JsonRows {
+    separator: &'static str,
+    has_written: bool,
 }
 
-pub(super) struct Encoder<'a> {
+impl JsonRows {
+    pub fn divided_by(separator: &'static str) -> Self {
+        Self { separator, has_written: false }
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.has_written
+    }
+
+    pub fn write(&mut self, out: &mut impl Write, batch: &RecordBatch) -> Result {
+        let encoder = Encoder { nulls: None, shape: Shape::object(batch.schema_ref().fields(), batch.columns())? };
+        let mut scratch = String::new();
+        for row in 0..batch.num_rows() {
+            if std::mem::replace(&mut self.has_written, true) {
+                out.write_all(self.separator.as_bytes())?;
+            }
+            encoder.write(out, row, &mut scratch)?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Encoder<'a> {
     nulls: Option<NullBuffer>,
     shape: Shape<'a>,
 }
