@@ -1,20 +1,15 @@
 """Tables shared with Trino through the real Hive Metastore and the Glue emulator."""
 
-import os
-import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pytest
-import requests
 
 from tests.support import kinds
-from tests.support.lakemoor import TIMEOUT, Lakemoor
+from tests.support.lakemoor import Lakemoor
 from tests.support.testbed import setting, unique
+from tests.support.trino import Trino, running_trino
 
-TESTBED = Path(__file__).parent.parent / "testbed" / "testbed"
 SHARED = {"iceberg": kinds.hms, "iceberg_glue": kinds.glue}
 """Trino's catalogs, and ours on the same services."""
 
@@ -29,34 +24,10 @@ def summary(*numbers: int) -> list[list[Any]]:
     return [[number, f"n{number}", f"{number}.50", f"2026-01-0{number}", ["a", "b"]] for number in numbers]
 
 
-@dataclass(frozen=True)
-class Trino:
-    url: str
-
-    def rows(self, *statements: str) -> list[list[Any]]:
-        """The last statement's result."""
-        for statement in statements:
-            rows, user = [], {"X-Trino-User": "tests"}
-            page = requests.post(f"{self.url}/v1/statement", statement, headers=user, timeout=TIMEOUT).json()
-            while "nextUri" in page:
-                page = requests.get(page["nextUri"], headers=user, timeout=TIMEOUT).json()
-                rows += page.get("data", [])
-            assert "error" not in page, page["error"]["message"]
-        return rows
-
-
 @pytest.fixture(scope="module")
 def trino() -> Iterator[Trino]:
-    """The one that is running, or else one for this file alone."""
-    if "TESTBED_TRINO" in os.environ:
-        yield Trino(setting("TRINO"))
-        return
-    subprocess.run([TESTBED, "up", "trino"], check=True)
-    try:
-        exports = subprocess.check_output([TESTBED, "env", "trino"], text=True)
-        yield Trino(exports.partition("TESTBED_TRINO=")[2].strip())
-    finally:
-        subprocess.run([TESTBED, "down", "trino"], check=True)
+    with running_trino() as running:
+        yield running
 
 
 @pytest.mark.parametrize("catalog", SHARED)
