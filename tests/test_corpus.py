@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,25 @@ from tests.support.lakemoor import Lakemoor, first_column
 from tests.support.rows import assert_same_rows
 
 CORPUS = Path(os.environ["LAKEMOOR_CORPUS"]).resolve()
-TABLES = [table for table in json.loads((CORPUS / "index.json").read_text()) if table["format"] == "iceberg"]
+TABLES = json.loads((CORPUS / "index.json").read_text())
+SCANS = {
+    "iceberg": "iceberg_scan({}, relocate => true)",
+    "delta": "delta_scan({})",
+    "paimon": "paimon_scan({})",
+    "hudi": "hudi_scan({})",
+    "orc": "read_orc({})",
+}
 
-each_table = pytest.mark.parametrize("table", TABLES, ids=lambda table: table["name"])
+
+def each(tables: Iterable[dict[str, Any]]) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("table", list(tables), ids=lambda table: f"{table['format']}/{table['name']}")
+
+
+each_table = each(table for table in TABLES if not table.get("may_refuse"))
 
 
 def scan(table: dict[str, Any]) -> str:
-    return f"iceberg_scan({literal(str(CORPUS / table['entry']))}, relocate => true)"
+    return SCANS[table["format"]].format(literal(str(CORPUS / table["entry"])))
 
 
 def condition(case: dict[str, Any]) -> str:
@@ -29,7 +43,7 @@ def condition(case: dict[str, Any]) -> str:
 
 
 def test_the_corpus_is_whole() -> None:
-    assert len(TABLES) >= 26
+    assert len(TABLES) >= 58
 
 
 @each_table
@@ -42,3 +56,33 @@ def test_counts(lakemoor: Lakemoor, table: dict[str, Any]) -> None:
     expected = {"": table["row_count"]} | {f"WHERE {condition(case)}": case["rows"] for case in table["filter_counts"]}
     results = lakemoor.run(*(f"SELECT count(*) FROM {scan(table)} {where}" for where in expected)).succeeded().results
     assert {where: first_column(rows)[0] for where, rows in zip(expected, results, strict=True)} == expected
+
+
+@each(table for table in TABLES if table.get("may_refuse"))
+@pytest.mark.parametrize("selection", ["*", "count(*)"])
+def test_log_files_are_refused(lakemoor: Lakemoor, table: dict[str, Any], selection: str) -> None:
+    lakemoor.run(f"SELECT {selection} FROM {scan(table)}").failed(table["name"], "merge-on-read")
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("checkpoint_multi_part", "_delta_log/*.checkpoint.*.parquet"),
+        ("checkpoint_v2_json", "_delta_log/*.checkpoint.*.json"),
+        ("checkpoint_v2_sidecars", "_delta_log/_sidecars/*.parquet"),
+        ("dv_log_replay", "deletion_vector_*"),
+        ("pk_deletion_vectors", "index/index-*"),
+        ("pk_deletion_vectors", "manifest/index-manifest-*"),
+        ("pk_merge_on_read_orc", "manifest/manifest-*"),
+    ],
+)
+def test_truncated_files_of_kinds_that_only_java_writes(
+    lakemoor: Lakemoor, tmp_path: Path, name: str, pattern: str
+) -> None:
+    (table,) = (table for table in TABLES if table["name"] == name)
+    copy = shutil.copytree(CORPUS / table["entry"], tmp_path / name, copy_function=shutil.copyfile)
+    files = [file for file in copy.glob(pattern) if not file.name.startswith(".")]
+    for file in files:
+        os.truncate(file, file.stat().st_size // 2)
+    outcome = lakemoor.run(f"SELECT * FROM {scan(table | {'entry': copy})}").failed()
+    assert any(file.name in outcome.stderr for file in files), outcome.stderr

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from bench.peers.duckdb_connection import literal
+from tests.support.avro import AvroFile
 
 
 class Paimon:
@@ -57,6 +58,22 @@ class Paimon:
         for file in self.folder.glob("schema/schema-*"):
             schema = json.loads(file.read_text())
             file.write_text(json.dumps(schema | {"options": schema["options"] | options}))
+
+    def promote(self, number: int, level: int) -> None:
+        """Moves the files of the newest snapshot, `number`, out of level 0, as only Java's compaction does."""
+        snapshot = self.snapshot(number)
+        list_file = self.folder / "manifest" / snapshot["deltaManifestList"]
+        manifests = AvroFile.read(list_file)
+        for record in manifests.records:
+            manifest = AvroFile.read(file := list_file.with_name(record["_FILE_NAME"]))
+            for entry in manifest.records:
+                entry["_FILE"]["_LEVEL"] = level
+            manifest.write(file)
+            record |= {"_FILE_SIZE": file.stat().st_size, "_MIN_LEVEL": level, "_MAX_LEVEL": level}
+        manifests.write(list_file)
+        self.snapshot_file(number).write_text(
+            json.dumps(snapshot | {"deltaManifestListSize": list_file.stat().st_size})
+        )
 
     def snapshot_file(self, number: int) -> Path:
         return self.folder / "snapshot" / f"snapshot-{number}"
