@@ -118,9 +118,9 @@ class TestVersions:
     def test_two_in_one_query(self, lakemoor: Lakemoor, table: Delta) -> None:
         assert lakemoor.column(f"FROM {table.scan} FOR VERSION AS OF 0 EXCEPT FROM {table.scan}") == [1]
 
-    @pytest.mark.parametrize("version", ["33", "'nowhere'"])
-    def test_an_unknown_one_is_named(self, lakemoor: Lakemoor, table: Delta, version: str) -> None:
-        lakemoor.run(select(table, f"FOR VERSION AS OF {version}")).failed("clicks", version.strip("'"))
+    @pytest.mark.parametrize(("version", "phrase"), [("33", "33"), ("'nowhere'", "no branches or tags")])
+    def test_an_unknown_one_is_refused(self, lakemoor: Lakemoor, table: Delta, version: str, phrase: str) -> None:
+        lakemoor.run(select(table, f"FOR VERSION AS OF {version}")).failed("clicks", phrase)
 
     @pytest.mark.parametrize("clock", ["file", "in-commit"])
     def test_by_time(self, lakemoor: Lakemoor, table: Delta, clock: str) -> None:

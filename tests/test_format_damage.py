@@ -17,7 +17,8 @@ from tests.support.paimon import Paimon
 
 DAMAGE: dict[str, Callable[[bytes], bytes]] = {
     "empty": lambda _: b"",
-    "half": lambda content: content[: len(content) // 2],
+    # A Delta commit that is cut at the end of a line is a valid one.
+    "half": lambda content: content[: len(content) // 2].rstrip(b"}\n"),
     "last-bytes": lambda content: content.rstrip()[:-2],
     "noise": lambda content: bytes(byte ^ 0xA5 for byte in content),
 }
@@ -121,7 +122,8 @@ def test_the_undamaged_table_reads(lakemoor: Lakemoor, copy: Callable, table: st
 def test_a_damaged_file(lakemoor: Lakemoor, copy: Callable, name: str, damage: str) -> None:
     sample, file = copy(name)
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
-    sample.assert_refused(lakemoor, file.name)
+    # An empty checkpoint counts as a missing one.
+    sample.assert_refused(lakemoor, "Checkpoint" if (name, damage) == ("delta/checkpoint", "empty") else file.name)
 
 
 # Without its newest commit, a table is whole and only older.

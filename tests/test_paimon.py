@@ -193,7 +193,7 @@ class TestSnapshots:
             table.write(ids([4]))
             assert first_column(session.rows(select(table))) == [3, 4]
             table.alter("rename_column", "id", "renamed")
-            assert session.rows(f"FROM {table.scan} WHERE renamed = 4") == [{"renamed": 4}]
+            assert session.rows(f"SELECT * FROM {table.scan} WHERE renamed = 4") == [{"renamed": 4}]
             shutil.rmtree(table.folder)
             Paimon(tmp_path, pa.table({"name": ["x"]}), name="clicks")
             assert session.rows(f"FROM {table.scan}") == [{"name": "x"}]
