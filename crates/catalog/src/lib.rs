@@ -161,7 +161,10 @@ pub struct Change {
 #[must_use]
 #[derive(Debug)]
 pub enum CommitOutcome {
-    Committed,
+    Committed {
+        /// What went wrong afterwards, if the user should know.
+        notice: Option<String>,
+    },
     /// Nothing changed. Validate against the new state before trying again.
     Conflict,
     /// It may have landed, so every file written must stay.
@@ -172,7 +175,7 @@ impl CommitOutcome {
     /// From the reply to the request that commits.
     fn of<T>(reply: Result<T>) -> Result<Self> {
         match reply.map_err(|error| (error.kind, error)) {
-            Ok(_) => Ok(Self::Committed),
+            Ok(_) => Ok(Self::Committed { notice: None }),
             Err((ErrorKind::AlreadyExists | ErrorKind::Conflict, _)) => Ok(Self::Conflict),
             Err((ErrorKind::UnknownOutcome, error)) => Ok(Self::Unknown(error)),
             Err((_, error)) => Err(error),

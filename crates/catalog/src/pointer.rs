@@ -178,7 +178,7 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
     async fn create(&self, name: &TableName, table: NewTable) -> Result<()> {
         let staged = self.prepare(name, table).await?;
         match self.commit(name, &staged, Change::default()).await? {
-            CommitOutcome::Committed => Ok(()),
+            CommitOutcome::Committed { .. } => Ok(()),
             CommitOutcome::Conflict => Err(Error::already_exists("it already exists")),
             CommitOutcome::Unknown(error) => Err(Error { kind: ErrorKind::UnknownOutcome, ..error }),
         }
@@ -191,12 +191,14 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
     async fn commit(&self, name: &TableName, base: &TableEntry, change: Change) -> Result<CommitOutcome> {
         let Some(swap) = write_next(base, change).await? else { return Ok(CommitOutcome::Conflict) };
         let outcome = self.service.swap(name, &swap).await;
-        if let Ok(CommitOutcome::Committed | CommitOutcome::Unknown(_)) = outcome {
+        if let Ok(CommitOutcome::Committed { .. } | CommitOutcome::Unknown(_)) = outcome {
             return outcome;
         }
         // A proxy may have sent the request twice, or lost the true answer. Look before anything is deleted.
         match self.service.definition(name).await {
-            Ok(Some(Definition::Iceberg(current))) if current == swap.to => return Ok(CommitOutcome::Committed),
+            Ok(Some(Definition::Iceberg(current))) if current == swap.to => {
+                return Ok(CommitOutcome::Committed { notice: None });
+            }
             // Nothing points at the file, so it does no harm if it stays.
             Ok(_) => base.storage.delete(&swap.to).await.unwrap_or_default(),
             Err(_) => {}

@@ -100,6 +100,8 @@ pub fn from_strftime(pattern: &str) -> Result<String> {
 /// What the pattern leaves out is the first month, the first day or midnight. An offset is applied.
 pub fn parse(text: &str, pattern: &str) -> Option<NaiveDateTime> {
     let mut parsed = Parsed::new();
+    // A fraction may have fewer digits than its pattern.
+    let pattern = if pattern.contains(".%6f") { &pattern.replace(".%6f", "%.f") } else { pattern };
     chrono::format::parse(&mut parsed, text, StrftimeItems::new(pattern)).ok()?;
     // Each of these changes nothing if the text has given the part.
     if parsed.to_naive_date().is_err() {

@@ -16,8 +16,8 @@ pub(crate) struct QueryRecord {
     pub started_at: DateTime<Utc>,
     pub scans: Arc<ScanProgress>,
     pub io: Arc<IoCounts>,
-    /// Returned or written.
     views: AtomicU64,
+    /// Returned or written.
     pub rows: AtomicU64,
     pub ending: OnceLock<Ending>,
     /// Whichever comes first sets it: true for a commit, and false for a cancellation.

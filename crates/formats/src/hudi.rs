@@ -3,14 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
 use arrow::datatypes::Field;
 use itertools::Itertools;
 use lakemoor_catalog::{FolderTable, partition_pairs};
 use lakemoor_core::{Error, Result, found};
 use lakemoor_scan::{AvroFile, FileFormat, StoredFile, file_columns};
 use lakemoor_storage::{FileInfo, Weighed, join};
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::columns::TableColumns;
 use crate::file_list::{FileList, HIVE_NULL, ListedFiles, data_file, partition_values};
@@ -72,11 +71,52 @@ fn refusal(reason: &str) -> Error {
 /// A partition's path, and a file group's id.
 type Group = (String, String);
 
-struct Replaced(Vec<Group>);
+/// What a completed commit says of itself.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Commit {
+    partition_to_replace_file_ids: Option<HashMap<String, Vec<String>>>,
+    partition_to_write_stats: Option<HashMap<String, Vec<Written>>>,
+}
 
-impl Weighed for Replaced {
+#[derive(Deserialize)]
+struct Written {
+    path: Option<String>,
+}
+
+impl Weighed for Commit {
     fn weight(&self) -> usize {
-        self.0.len() * 128
+        (self.replaced().count() + self.written().count()) * 128
+    }
+}
+
+impl Commit {
+    async fn load(table: &FolderTable, file: &FileInfo) -> Result<Arc<Self>> {
+        let load = async { Self::parse(&file.location, table.storage.read(&file.location).await?) };
+        table.storage.cached(&file.location, file.version, load).await
+    }
+
+    /// It is JSON, and from table version 8 on, Avro. An empty file is a commit that changed nothing.
+    fn parse(location: &str, bytes: bytes::Bytes) -> Result<Self> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        } else if !bytes.starts_with(b"Obj") {
+            return parse_json(location, &bytes);
+        }
+        let damaged = |cause: &dyn std::fmt::Display| Error::corrupt(format!("cannot read {location}: {cause}"));
+        let record = AvroFile::open(bytes, &[]).and_then(|file| file.read_all()).map_err(|error| damaged(&error))?;
+        let mut json = arrow::json::LineDelimitedWriter::new(Vec::new());
+        json.write(&record).map_err(|error| damaged(&error))?;
+        parse_json(location, &json.into_inner())
+    }
+
+    fn replaced(&self) -> impl Iterator<Item = Group> {
+        let partitions = self.partition_to_replace_file_ids.iter().flatten();
+        partitions.flat_map(|(partition, ids)| ids.iter().map(|id| (partition.clone(), id.clone())))
+    }
+
+    fn written(&self) -> impl Iterator<Item = &String> {
+        self.partition_to_write_stats.iter().flatten().flat_map(|(_, files)| files).flat_map(|file| &file.path)
     }
 }
 
@@ -87,6 +127,7 @@ struct Timeline {
     known: HashSet<String>,
     first_completed: Option<String>,
     replaced: HashSet<Group>,
+    newest: Arc<Commit>,
 }
 
 impl Timeline {
@@ -103,7 +144,7 @@ impl Timeline {
                 Some(properties.get("timeline.path")).filter(|path| !path.is_empty()).unwrap_or("timeline"),
             );
         }
-        let mut timeline = Self::default();
+        let (mut timeline, mut commits) = (Self::default(), Vec::new());
         for file in table.storage.files_in(&folder).await? {
             // From table version 8 on, the time of completion follows the instant.
             let Some((instant, action)) =
@@ -114,12 +155,14 @@ impl Timeline {
             timeline.known.insert(instant.to_owned());
             if ["commit", "deltacommit", "replacecommit"].contains(&action) {
                 timeline.completed.insert(instant.to_owned());
+                commits.push(file.clone());
             }
             if action == "replacecommit" {
-                let load =
-                    async { replaced_groups(&file.location, table.storage.read(&file.location).await?).map(Replaced) };
-                timeline.replaced.extend(table.storage.cached(&file.location, file.version, load).await?.0.clone());
+                timeline.replaced.extend(Commit::load(table, &file).await?.replaced());
             }
+        }
+        if let Some(newest) = commits.iter().max_by_key(|file| &file.name) {
+            timeline.newest = Commit::load(table, newest).await?;
         }
         timeline.first_completed = timeline.completed.iter().min().cloned();
         Ok(timeline)
@@ -131,40 +174,6 @@ impl Timeline {
             !self.known.contains(instant) && self.first_completed.as_deref().is_some_and(|first| instant < first);
         is_archived || self.completed.contains(instant)
     }
-}
-
-/// A commit's metadata is JSON, and from table version 8 on, Avro.
-fn replaced_groups(location: &str, bytes: bytes::Bytes) -> Result<Vec<Group>> {
-    const KEY: &str = "partitionToReplaceFileIds";
-    let mut groups = Vec::new();
-    if !bytes.starts_with(b"Obj") {
-        let commit: Value = parse_json(location, &bytes)?;
-        for (partition, ids) in commit[KEY].as_object().into_iter().flatten() {
-            groups.extend(
-                ids.as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str)
-                    .map(|id| (partition.clone(), id.to_owned())),
-            );
-        }
-        return Ok(groups);
-    }
-    let damaged = |cause: String| Error::corrupt(format!("cannot read {location}: {cause}"));
-    let commit =
-        AvroFile::open(bytes, &[]).and_then(|file| file.read_all()).map_err(|error| damaged(error.to_string()))?;
-    let mut collect = || {
-        let map = commit.column_by_name(KEY).filter(|_| commit.num_rows() == 1)?.as_map_opt()?;
-        for (partition, ids) in map.keys().as_string_opt::<i32>()?.iter().zip(map.values().as_list_opt::<i32>()?.iter())
-        {
-            let (partition, ids) = partition.zip(ids)?;
-            let ids = ids.as_string_opt::<i32>()?;
-            groups.extend((0..ids.len()).map(|at| (partition.to_owned(), ids.value(at).to_owned())));
-        }
-        Some(())
-    };
-    collect().ok_or_else(|| damaged(format!("it has no {KEY}")))?;
-    Ok(groups)
 }
 
 struct BaseFile {
@@ -219,6 +228,14 @@ async fn latest_files(table: &FolderTable, timeline: &Timeline) -> Result<Vec<Ba
         return Err(refusal(&format!("merge-on-read log files, such as {}", log.location)));
     } else if let Some(other) = all.iter().find(|file| file.name.ends_with(".hfile") || file.name.ends_with(".lance")) {
         return Err(refusal(&format!("base files such as {}", other.location)));
+    }
+    // An older version of the file would be read in its place.
+    let names: HashSet<_> = all.iter().map(|file| &file.name).collect();
+    if let Some(lost) = timeline.newest.written().find(|path| !names.contains(path)) {
+        return Err(Error::corrupt(format!(
+            "{}, which its newest commit wrote, is missing",
+            join(&table.location, lost)
+        )));
     }
     let live = all
         .into_iter()

@@ -108,6 +108,11 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
             ("date_trunc", [_, date]) if is(date, |kind| *kind == DataType::Date32) => {
                 update(date, |date| cast(date, DataType::Timestamp(TimeUnit::Microsecond, None)))
             }
+            // What `||` makes of lists. DataFusion's leaves a NULL out.
+            ("array_concat", lists) => {
+                let is_known = lists.iter().map(|list| list.clone().is_not_null()).fold(lit(true), Expr::and);
+                expr = when(is_known, expr).end()?;
+            }
             // A negative start counts from the end.
             ("substr", [text, start, ..])
                 if !matches!(start, Expr::Literal(ScalarValue::Int64(Some(0..)), _))

@@ -6,7 +6,9 @@ use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array, StringViewArray};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{
+    DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, TimestampMicrosecondType,
+};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc, Weekday};
 use datafusion::common::{ScalarValue, exec_datafusion_err, plan_err};
 use datafusion::error::Result;
@@ -144,8 +146,16 @@ pub(crate) fn format(source: &DataType) -> Arc<ScalarUDF> {
     })
 }
 
-/// `date_trunc` to a day or more, without a zone. DataFusion's works in nanoseconds, and so fails on the year 9999.
+/// `date_trunc` without a zone. DataFusion's works in nanoseconds, and so fails on the year 9999.
 pub(crate) fn truncate(part: &str, source: &DataType) -> Option<Arc<ScalarUDF>> {
+    let seconds =
+        [("hour", 3600), ("minute", 60), ("second", 1)].into_iter().find(|(name, _)| part.eq_ignore_ascii_case(name));
+    if let (Some((_, seconds)), DataType::Timestamp(TimeUnit::Microsecond, None)) = (seconds, source) {
+        return Some(unary(&format!("start_of_{part}"), source.clone(), source.clone(), move |values| {
+            let start = |micros: i64| micros.saturating_sub(micros.rem_euclid(seconds * 1_000_000));
+            Ok(Arc::new(values.as_primitive::<TimestampMicrosecondType>().unary::<_, TimestampMicrosecondType>(start)))
+        }));
+    }
     let first_day: fn(NaiveDate) -> Option<NaiveDate> = match part.to_lowercase().as_str() {
         "year" => |date| date.with_ordinal(1),
         "quarter" => |date| date.with_day(1)?.with_month0(date.month0() / 3 * 3),

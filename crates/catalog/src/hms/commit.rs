@@ -47,9 +47,13 @@ impl Commit<'_> {
             },
             known => known,
         };
-        // A lock that stays lapses after the metastore's own time limit.
-        self.metastore.unlock(lock.lockid).await.ok();
-        CommitOutcome::of(outcome)
+        let notice = self.metastore.unlock(lock.lockid).await.err().map(|error| {
+            format!(
+                "lock {} could not be given back, and holds up other writers until it lapses: {}",
+                lock.lockid, error.message
+            )
+        });
+        if outcome.is_ok() { Ok(CommitOutcome::Committed { notice }) } else { CommitOutcome::of(outcome) }
     }
 
     async fn has_landed(&self) -> bool {

@@ -56,6 +56,7 @@ impl VisitorMut for ExprVisitor<'_, '_> {
                 Expr::Function(function) => self.parameters.extend(functions::find_lambda(function)),
                 _ => {}
             }
+            functions::bind_operator(expr);
         }
         ControlFlow::Continue(())
     }

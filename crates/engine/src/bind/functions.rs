@@ -1,22 +1,25 @@
 //! Other engines' names for what DataFusion can already do, lambdas, and the JSON arrows.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LambdaFunction,
-    LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LambdaFunction,
+    LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens, Subscript,
 };
 use lakemoor_core::Result;
 
 use super::expr::call;
 use crate::sql::template::{self, Templates};
 
-const SYNONYMS: [(&str, &str); 26] = [
+const SYNONYMS: &[(&str, &str)] = &[
     ("strlen", "octet_length"),
     ("lcase", "lower"),
     ("ucase", "upper"),
     ("prefix startswith", "starts_with"),
     ("suffix endswith", "ends_with"),
     ("unicode ord codepoint", "ascii"),
-    ("printf", "format_string"),
+    ("to_hex", "hex"),
+    ("to_unixtime", "epoch"),
+    ("string_split str_split string_to_array", "split"),
+    ("list_cat array_cat array_concat", "list_concat"),
     ("levenshtein_distance editdist3", "levenshtein"),
     ("regexp_matches", "regexp_like"),
     ("regexp_split_to_array string_split_regex str_split_regex", "regexp_split"),
@@ -49,6 +52,15 @@ const TEMPLATES: &Templates = &[
     ("dayofweek weekday", 1, "date_part('dow', $1)"),
     ("isodow day_of_week dow", 1, "(date_part('dow', $1) + 6) % 7 + 1"),
     ("isoyear year_of_week yow", 1, "date_part('isoyear', $1)"),
+    ("millisecond", 1, "date_part('millisecond', $1)"),
+    ("microsecond", 1, "date_part('microsecond', $1)"),
+    ("to_date", 2, "CAST(parse_time($1, $2) AS DATE)"),
+    (
+        "make_timestamp",
+        6,
+        "add_units('microsecond', CAST((($4 * 60 + $5) * 60 + CAST($6 AS DOUBLE)) * 1000000 AS BIGINT), make_date($1, $2, $3))",
+    ),
+    ("sign", 1, "CAST(signum($1) AS TINYINT)"),
     ("epoch", 1, "date_part('epoch', $1)"),
     ("dayname", 1, "strftime($1, '%A')"),
     ("monthname", 1, "strftime($1, '%B')"),
@@ -61,10 +73,29 @@ const TEMPLATES: &Templates = &[
     ("unix_micros", 1, "epoch_us($1)"),
     ("locate", 2, "strpos($2, $1)"),
     (
-        "split string_split str_split",
+        "split",
         2,
-        "CASE WHEN $1 = '' THEN make_array(CAST('' AS VARCHAR)) ELSE string_to_array($1, nullif($2, '')) END",
+        "CASE WHEN $1 = '' THEN make_array(CAST('' AS VARCHAR)) WHEN $2 IS NULL AND $1 IS NOT NULL THEN make_array($1) ELSE string_to_array($1, nullif($2, '')) END",
     ),
+    (
+        "split_part",
+        3,
+        "CASE WHEN $3 = 0 THEN left($1, 0 * length($2)) WHEN $2 = '' THEN substr($1, $3, 1) ELSE split_part($1, $2, $3) END",
+    ),
+    // DataFusion's fail on a length that is negative or NULL.
+    ("lpad", 3, "CASE WHEN $2 IS NOT NULL THEN lpad($1, greatest($2, 0), $3) END"),
+    ("rpad", 3, "CASE WHEN $2 IS NOT NULL THEN rpad($1, greatest($2, 0), $3) END"),
+    ("lpad", 2, "CASE WHEN $2 IS NOT NULL THEN lpad($1, greatest($2, 0)) END"),
+    ("rpad", 2, "CASE WHEN $2 IS NOT NULL THEN rpad($1, greatest($2, 0)) END"),
+    ("url_extract_host", 1, "parse_url($1, 'HOST')"),
+    ("url_extract_path", 1, "parse_url($1, 'PATH')"),
+    (
+        "list_has_any array_has_any arrays_overlap",
+        2,
+        "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN array_has_any($1, $2) END",
+    ),
+    ("list_has_all array_has_all", 2, "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN array_has_all($1, $2) END"),
+    ("list_distinct array_distinct", 1, "array_distinct(array_compact($1))"),
     ("regexp_full_match", 2, "regexp_like($1, '^(?:' || $2 || ')$')"),
     ("sha256", 1, "encode(digest($1, 'sha256'), 'hex')"),
     ("list_sort array_sort sort_array", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
@@ -148,5 +179,25 @@ fn apply_first(expr: &mut Expr, wrap: &dyn Fn(Expr) -> Expr) {
     match first_operand(expr) {
         Some(first) => apply_first(first, wrap),
         None => *expr = wrap(expr.clone()),
+    }
+}
+
+/// DataFusion has no product of an interval, and takes only constants as the keys of a map.
+pub(super) fn bind_operator(expr: &mut Expr) {
+    match expr {
+        Expr::BinaryOp { left, op: BinaryOperator::Multiply, right } => match (&**left, &**right) {
+            (interval @ Expr::Interval(_), count) | (count, interval @ Expr::Interval(_)) => {
+                *expr = call("repeat_interval", [interval.clone(), count.clone()]);
+            }
+            _ => {}
+        },
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            if let [AccessExpr::Subscript(Subscript::Index { index })] = &access_chain[..]
+                && !matches!(index, Expr::Value(_))
+            {
+                *expr = call("element_at", [*root.clone(), index.clone()]);
+            }
+        }
+        _ => {}
     }
 }

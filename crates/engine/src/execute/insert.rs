@@ -164,7 +164,8 @@ impl Planning {
         let client = catalog.writer(&name.namespace, &self.session.notify).await?;
         let writer = TableWriter::new(entry, &self.time_zone, self.session.engine.writer_memory)?;
         let rows = self.execute(&Self::cast_to(plan, &Column::schema(writer.columns()))?).await?;
-        let written = writer.append(rows.batches, client, name, || self.record.begin_commit()).await;
+        let written =
+            writer.append(rows.batches, client, name, || self.record.begin_commit(), &*self.session.notify).await;
         catalog.forget_recent();
         written
     }

@@ -9,7 +9,7 @@ const ALIKE: &str = "count sum min max bool_and bool_or stddev stddev_samp stdde
     count_if grouping row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value \
     coalesce nullif if abs sqrt cbrt exp power pow pi sin cos tan atan atan2 degrees radians lower upper length reverse \
     year quarter month day hour minute second date_trunc now current_timestamp current_date starts_with levenshtein \
-    map_keys map_values array_distinct date";
+    map_keys map_values date";
 const ALIKE_IN_TRINO: &str = "cardinality strpos ln log2 log10 week week_of_year day_of_week dow day_of_year doy day_of_month year_of_week \
     last_day_of_month date_add date_format date_parse format_datetime element_at regexp_like regexp_split json_extract_scalar \
     from_iso8601_date array_agg chr codepoint levenshtein_distance";
@@ -20,6 +20,7 @@ const ALIKE_IN_SPARK: &str = "nvl ifnull nvl2 lcase ucase instr dayofmonth dayof
 const EVERYWHERE: &Templates = &[
     ("round", 1, "view_unless_integer($1, round($1))"),
     ("replace", 3, "replace($1, $2, $3)"),
+    ("array_distinct", 1, "array_union($1, $1)"),
     ("mod", 2, "$1 % $2"),
     ("ltrim", 1, "ltrim($1)"),
     ("rtrim", 1, "rtrim($1)"),

@@ -63,7 +63,7 @@ pub fn snapshot(
             let commits = commits
                 .iter()
                 .flatten()
-                .filter(|commit| commit.version <= *latest)
+                .filter(|commit| commit.version <= wanted.unwrap_or(*latest).min(*latest))
                 .sorted_by_key(|commit| commit.version);
             let tail = commits.map(|commit| {
                 LogPath::staged_commit(

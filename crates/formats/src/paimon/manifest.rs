@@ -154,14 +154,17 @@ fn vector_entries(columns: &[ArrayRef], row: usize) -> Option<Vec<(String, Vecto
 
 impl Contents {
     pub async fn load(table: &FolderTable, snapshot: &Snapshot) -> Result<Self> {
-        let listed = |name| {
-            read(table, (name, None), LIST, |columns, row| Some((text(&columns[0], row)?, size(&columns[1], row)?)))
+        let listed = |name, recorded| {
+            read(table, (name, recorded), LIST, |columns, row| Some((text(&columns[0], row)?, size(&columns[1], row)?)))
         };
         let indexes = futures::future::try_join_all(
             snapshot.index_manifest.iter().map(|name| read(table, (name, None), INDEXES, vector_entries)),
         );
-        let (base, delta, indexes) =
-            futures::try_join!(listed(&snapshot.base_manifest_list), listed(&snapshot.delta_manifest_list), indexes)?;
+        let (base, delta, indexes) = futures::try_join!(
+            listed(&snapshot.base_manifest_list, snapshot.base_manifest_list_size),
+            listed(&snapshot.delta_manifest_list, snapshot.delta_manifest_list_size),
+            indexes
+        )?;
         let reads = base
             .iter()
             .chain(&delta)
@@ -180,7 +183,7 @@ impl Contents {
             };
         }
         let files = live.into_values().sorted_by_key(|(order, _)| *order).map(|(_, file)| file).collect_vec();
-        // A list that was cut between two blocks is still valid Avro.
+        // A list that was cut between two blocks is still valid Avro, and not every writer records its size.
         if files.is_empty() && snapshot.total_record_count > Some(0) {
             let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
                 .map(|name| join(&table.location, &format!("manifest/{name}")));

@@ -1,9 +1,15 @@
 //! Merges the versions of each primary key, as a plan over the one scan.
 
-use datafusion::error::Result as Planned;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use datafusion::error::{DataFusionError, Result as Planned};
 use datafusion::functions_aggregate::expr_fn::{bool_and, bool_or, first_value, last_value, max, min, sum};
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlanBuilder, SortExpr, cast, ident, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprFunctionExt, LogicalPlanBuilder, SortExpr, Volatility, cast, create_udf, ident, lit,
+};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
 use lakemoor_scan::Column;
@@ -15,14 +21,24 @@ pub const KIND: &str = "_VALUE_KIND";
 const RANK: &str = "_RANK";
 
 /// Inserts and the new side of updates, as opposed to retractions.
-pub fn is_addition() -> Expr {
+fn is_addition() -> Expr {
     ident(KIND).eq(lit(0i8)).or(ident(KIND).eq(lit(2i8)))
+}
+
+/// Fails on the first retraction. Some writers count none in their manifests, so the rows must tell.
+fn refuse_retractions(engine: &str) -> Expr {
+    let message = format!("retracted rows of a Paimon table with merge-engine = {engine} are not supported");
+    let check = move |arguments: &[ColumnarValue]| match arguments[0].to_array(1)?.as_boolean().has_false() {
+        true => Err(DataFusionError::External(Error::unsupported(message.clone()).into())),
+        false => Ok(arguments[0].clone()),
+    };
+    create_udf("is_not_retracted", vec![DataType::Boolean], DataType::Boolean, Volatility::Volatile, Arc::new(check))
+        .call(vec![is_addition()])
 }
 
 pub struct Merge<'a> {
     pub schema: &'a Schema,
     pub columns: &'a [Column],
-    pub may_retract: bool,
 }
 
 impl Merge<'_> {
@@ -46,10 +62,8 @@ impl Merge<'_> {
         let engine = self.schema.option("merge-engine").unwrap_or("deduplicate");
         if self.schema.is_true("ignore-delete") || self.schema.is_true(&format!("{engine}.ignore-delete")) {
             versions = versions.filter(is_addition()).map_err(Error::internal)?;
-        } else if self.may_retract && engine != "deduplicate" {
-            return Err(Error::unsupported(format!(
-                "it is a Paimon table with deletes under merge-engine = {engine}, which is not supported"
-            )));
+        } else if engine != "deduplicate" {
+            versions = versions.filter(refuse_retractions(engine)).map_err(Error::internal)?;
         }
         let merged = match engine {
             "deduplicate" => self.first_by(versions, self.own_order().iter().map(SortExpr::reverse).collect()),
@@ -91,20 +105,20 @@ impl Merge<'_> {
         let own_key = format!("fields.{name}.aggregate-function");
         let function = self.schema.option(&own_key).or(self.schema.option("fields.default-aggregate-function"));
         let (value, group) = (ident(name), self.group_of(name).filter(|_| engine == "partial-update"));
-        let only = |function: Expr, filter: Expr| function.filter(filter).build().map_err(Error::internal);
+        let only = |function: fn(Expr, Vec<SortExpr>) -> Expr, order, filter| {
+            function(ident(name), Vec::new()).order_by(order).filter(filter).build().map_err(Error::internal)
+        };
         match (function.filter(|_| !is_sequence), group) {
             (None, Some(fields)) => {
                 let is_in_group =
                     fields.split(',').map(|field| ident(field.trim()).is_not_null()).fold(lit(false), Expr::or);
-                only(last_value(value, self.order(fields)), is_in_group)
+                only(last_value, self.order(fields), is_in_group)
             }
             (Some(function), _) if engine == "partial-update" => Err(unsupported_option(&own_key, function)),
             _ if is_sequence && engine == "aggregation" => Ok(last_value(value, self.own_order())),
-            (None | Some("last_non_null_value"), _) => {
-                only(last_value(value.clone(), self.own_order()), value.is_not_null())
-            }
+            (None | Some("last_non_null_value"), _) => only(last_value, self.own_order(), value.is_not_null()),
             (Some("first_non_null_value" | "first_not_null_value"), _) => {
-                only(first_value(value.clone(), self.own_order()), value.is_not_null())
+                only(first_value, self.own_order(), value.is_not_null())
             }
             (Some("last_value"), _) => Ok(last_value(value, self.own_order())),
             (Some("first_value"), _) => Ok(first_value(value, self.own_order())),

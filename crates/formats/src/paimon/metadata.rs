@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub schema_id: i64,
     pub base_manifest_list: String,
     pub delta_manifest_list: String,
+    pub base_manifest_list_size: Option<u64>,
+    pub delta_manifest_list_size: Option<u64>,
     pub index_manifest: Option<String>,
     pub total_record_count: Option<i64>,
     time_millis: i64,

@@ -54,11 +54,7 @@ pub async fn open(
     }
     let read =
         |provider| LogicalPlanBuilder::scan("paimon", provider_as_source(provider), None).map_err(Error::internal);
-    let merge = Merge {
-        schema: &schema,
-        columns: own_columns,
-        may_retract: versioned.iter().any(|file| file.retractions != Some(0)),
-    };
+    let merge = Merge { schema: &schema, columns: own_columns };
     let mut plan = merge.plan(read(scan(Arc::new(files.table(&files.columns, &versioned)?)))?)?;
     if !direct.is_empty() {
         plan = read(direct_scan)?.build().and_then(|direct| plan.union(direct)).map_err(Error::internal)?;
@@ -71,9 +67,10 @@ fn divide<'a>(schema: &Schema, files: &'a [FileEntry]) -> (Vec<&'a FileEntry>, V
     if schema.primary_keys.is_empty() {
         return (files.iter().collect(), Vec::new());
     }
-    // Such a table shows a write only after compaction, which marks the rows that it supersedes.
     let has_vectors = schema.is_true("deletion-vectors.enabled");
-    let visible = files.iter().filter(|file| file.bucket >= 0 && !(has_vectors && file.level == 0));
+    // Such a table shows a write only after compaction, which settles what it supersedes.
+    let awaits_compaction = has_vectors || schema.option("merge-engine") == Some("first-row");
+    let visible = files.iter().filter(|file| file.bucket >= 0 && !(awaits_compaction && file.level == 0));
     let buckets = visible.clone().into_group_map_by(|file| (&file.partition, file.bucket));
     // Above level 0, the files of one level share no key.
     let is_final = |files: &Vec<&FileEntry>| {

@@ -4,8 +4,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, IntervalMonthDayNanoArray, StringArray, TimestampMicrosecondArray,
+};
+use arrow::datatypes::{
+    DataType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    TimestampMicrosecondType,
+};
 use chrono::{DateTime, Datelike, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::{DataFusionError, Result};
@@ -15,6 +20,7 @@ use lakemoor_core::time_patterns;
 use super::{LastUsed, as_integer, as_text, kernel};
 
 const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 type Translate = fn(&str) -> lakemoor_core::Result<String>;
@@ -36,6 +42,10 @@ fn mysql_or_java(pattern: &str) -> lakemoor_core::Result<String> {
     if pattern.contains('%') { time_patterns::from_mysql(pattern) } else { time_patterns::from_java(pattern) }
 }
 
+fn strftime_or_java(pattern: &str) -> lakemoor_core::Result<String> {
+    if pattern.contains('%') { time_patterns::from_strftime(pattern) } else { time_patterns::from_java(pattern) }
+}
+
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     let formats = |name, run| kernel(name, |given| each(given, &[as_time, as_text]), |_| DataType::Utf8, run);
     let parses = |name, run| kernel(name, |given| each(given, &[as_text, as_text]), |_| TIMESTAMP, run);
@@ -48,6 +58,13 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         parses("try_strptime", |values| parse(values, time_patterns::from_strftime, false)),
         parses("date_parse", |values| parse(values, time_patterns::from_mysql, true)),
         parses("parse_datetime", |values| parse(values, time_patterns::from_java, true)),
+        parses("parse_time", |values| parse(values, strftime_or_java, true)),
+        kernel(
+            "repeat_interval",
+            |given| each(given, &[|_| Some(INTERVAL), as_integer]),
+            |_| INTERVAL,
+            repeat_interval,
+        ),
         counts("boundaries_between", |values| count(values, Unit::boundaries)),
         counts("units_between", |values| count(values, Unit::whole)),
         kernel("add_units", |given| each(given, &[as_text, as_integer, as_time]), |taken| taken[2].clone(), add),
@@ -210,4 +227,20 @@ fn add(values: &[ArrayRef]) -> Result<ArrayRef> {
             .transpose()
     });
     Ok(Arc::new(rows.collect::<Result<TimestampMicrosecondArray>>()?.with_data_type(values[2].data_type().clone())))
+}
+
+fn repeat_interval(values: &[ArrayRef]) -> Result<ArrayRef> {
+    let times = |interval: IntervalMonthDayNano, count: i64| {
+        let part = |size: i32| i64::from(size).checked_mul(count)?.try_into().ok();
+        Some(IntervalMonthDayNano::new(
+            part(interval.months)?,
+            part(interval.days)?,
+            interval.nanoseconds.checked_mul(count)?,
+        ))
+    };
+    let rows = values[0].as_primitive::<IntervalMonthDayNanoType>().iter().zip(values[1].as_primitive::<Int64Type>());
+    let rows = rows.map(|(interval, count)| {
+        interval.zip(count).map(|(interval, count)| times(interval, count).ok_or_else(out_of_range)).transpose()
+    });
+    Ok(Arc::new(rows.collect::<Result<IntervalMonthDayNanoArray>>()?))
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray};
+use arrow::datatypes::{DataType, Field};
+use arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::{left, nullif};
+use datafusion::functions::expr_fn::{left, named_struct, nullif};
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit, when};
 use datafusion_functions_json::udfs::{
     json_as_text_udf, json_contains_udf, json_get_json_udf, json_length_udf, json_object_keys_udf,
 };
 
-use super::typed::{constant_text, typed};
+use super::kernel;
+use super::typed::{constant_text, no_items, typed};
 
 /// The keys and indexes along a path. A text that is no path is one key.
 fn steps(path: &str) -> Option<Vec<Expr>> {
@@ -53,12 +56,59 @@ fn at_path(function: Arc<ScalarUDF>, arguments: &[Expr], types: &[DataType]) -> 
     Ok(document.map(|document| function.call(std::iter::once(document).chain(path).collect())))
 }
 
+/// Without the spaces between its parts, as other engines give it.
+fn compact(json: Expr) -> Expr {
+    let without_spaces = |values: &[ArrayRef]| -> Result<ArrayRef> {
+        let compact = |json: &str| {
+            let (mut is_quoted, mut is_escaped) = (false, false);
+            json.chars()
+                .filter(|letter| {
+                    is_quoted ^= *letter == '"' && !is_escaped;
+                    is_escaped = *letter == '\\' && !is_escaped;
+                    is_quoted || !letter.is_ascii_whitespace()
+                })
+                .collect::<String>()
+        };
+        Ok(Arc::new(values[0].as_string::<i32>().iter().map(|json| json.map(compact)).collect::<StringArray>()))
+    };
+    kernel("compact_json", |_| Some(vec![DataType::Utf8]), |_| DataType::Utf8, without_spaces).call(vec![json])
+}
+
 fn as_json(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
-    at_path(json_get_json_udf(), arguments, types)
+    Ok(at_path(json_get_json_udf(), arguments, types)?.map(compact))
 }
 
 fn as_text(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
-    at_path(json_as_text_udf(), arguments, types)
+    let Some((text, json)) = at_path(json_as_text_udf(), arguments, types)?.zip(as_json(arguments, types)?) else {
+        return Ok(None);
+    };
+    let is_nested = |value: &Expr| left(value.clone(), lit(1i64)).in_list(vec![lit("{"), lit("[")], false);
+    // The document is read again only for the values that look nested.
+    let nested = when(is_nested(&json), json).otherwise(text.clone())?;
+    when(is_nested(&text), nested).otherwise(text).map(Some)
+}
+
+fn encode(values: &[ArrayRef]) -> Result<ArrayRef> {
+    let (values, options) = (&values[0], EncoderOptions::default().with_explicit_nulls(true));
+    let field = Arc::new(Field::new("", values.data_type().clone(), true));
+    let mut encoder = make_encoder(&field, values, &options)?;
+    let row = |row| {
+        let mut json = Vec::new();
+        (!encoder.is_null(row)).then(|| {
+            encoder.encode(row, &mut json);
+            String::from_utf8_lossy(&json).into_owned()
+        })
+    };
+    Ok(Arc::new((0..values.len()).map(row).collect::<StringArray>()))
+}
+
+fn to_json() -> Arc<ScalarUDF> {
+    kernel("to_json", |given| (given.len() == 1).then(|| given.to_vec()), |_| DataType::Utf8, encode)
+}
+
+fn validate(values: &[ArrayRef]) -> Result<ArrayRef> {
+    let is_valid = |text| serde_json::from_str::<serde_json::Value>(text).is_ok();
+    Ok(Arc::new(BooleanArray::from_unary(values[0].as_string::<i32>(), is_valid)))
 }
 
 /// `value` where the JSON at the path starts with one of `starts`, or with none of them, and otherwise `other`.
@@ -93,7 +143,13 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
             let length = at_path(json_length_udf(), arguments, types)?.map(|length| cast(length, DataType::Int64));
             depending_on_start(as_json(arguments, types)?, &["["], true, length, Some(lit(0i64)))
         }),
-        typed("json_keys", |arguments, types| at_path(json_object_keys_udf(), arguments, types)),
+        typed("json_keys", |arguments, types| {
+            let keys = at_path(json_object_keys_udf(), arguments, types)?;
+            depending_on_start(as_json(arguments, types)?, &["{"], true, keys, Some(no_items(&DataType::Utf8)))
+        }),
+        to_json(),
+        typed("json_object", |arguments, _| Ok(Some(to_json().call(vec![named_struct(arguments.to_vec())])))),
+        kernel("json_valid", |given| (given.len() == 1).then(|| vec![DataType::Utf8]), |_| DataType::Boolean, validate),
         typed("json_exists", |arguments, types| at_path(json_contains_udf(), arguments, types)),
     ]
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, ScalarValue, internal_err, plan_datafusion_err};
+use datafusion::common::{DFSchema, ScalarValue, internal_err, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions::expr_fn::{character_length, contains, date_part, floor};
-use datafusion::functions_nested::expr_fn::{array_element, array_has, array_length, map_extract, map_keys};
+use datafusion::functions_nested::expr_fn::{
+    array_concat, array_element, array_has, array_length, array_slice, map_extract, map_keys,
+};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, cast, ident, lit,
+    ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility, binary_expr, cast, ident, lit, when,
 };
 use itertools::Itertools;
 
@@ -159,25 +161,72 @@ fn date_diff(arguments: &[Expr], _: &[DataType]) -> Result<Option<Expr>> {
     })
 }
 
-/// From a time to the number of `micros` since 1970, or from that number to the time.
+/// From a time to the number of `unit`s since 1970, or from that number to the time.
 fn epoch(arguments: &[Expr], types: &[DataType], unit: TimeUnit) -> Result<Option<Expr>> {
-    let (name, timestamp) = (
-        if unit == TimeUnit::Millisecond { "millisecond" } else { "microsecond" },
-        DataType::Timestamp(TimeUnit::Microsecond, None),
-    );
+    let name = if unit == TimeUnit::Millisecond { "millisecond" } else { "microsecond" };
     let start = lit(ScalarValue::TimestampMicrosecond(Some(0), None));
     Ok(match (arguments, types) {
-        ([number], [kind]) if kind.is_integer() => {
-            Some(cast(cast(cast(number.clone(), DataType::Int64), DataType::Timestamp(unit, None)), timestamp))
-        }
+        ([number], [kind]) if kind.is_integer() => date_function("add_units", [lit(name), number.clone(), start]),
         ([time], _) => date_function("boundaries_between", [lit(name), start, time.clone()]),
         _ => None,
     })
 }
 
+pub(super) fn no_items(item: &DataType) -> Expr {
+    lit(ScalarValue::List(ScalarValue::new_list_nullable(&[], item)))
+}
+
+/// A NULL counts as an empty list.
+fn list_concat(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
+    let lists = arguments.iter().zip(types).filter(|(_, kind)| !kind.is_null()).map(|(list, kind)| match kind {
+        DataType::List(item) => {
+            when(list.clone().is_null(), cast(no_items(item.data_type()), kind.clone())).otherwise(list.clone())
+        }
+        _ => Ok(list.clone()),
+    });
+    Ok(Some(array_concat(lists.try_collect()?)))
+}
+
+/// The value as a list of one, which is empty if the key is missing.
+fn values_in_map(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
+    let ([map, key], [DataType::Map(..), _]) = (arguments, types) else { return Ok(None) };
+    let count = when(array_has(map_keys(map.clone()), key.clone()), lit(1i64)).otherwise(lit(0i64))?;
+    Ok(Some(array_slice(map_extract(map.clone(), key.clone()), lit(1i64), count, None)))
+}
+
+fn printf(arguments: &[Expr], _: &[DataType]) -> Result<Option<Expr>> {
+    let is_known = arguments.iter().map(|argument| argument.clone().is_not_null()).fold(lit(true), Expr::and);
+    when(is_known, datafusion_spark::function::string::format_string().call(arguments.to_vec())).end().map(Some)
+}
+
+/// DuckDB's marks are `{}`, and Trino's are those of `printf`.
+fn format(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
+    let Some((pattern, values)) = arguments.split_first().and_then(|(first, rest)| Some((constant_text(first)?, rest)))
+    else {
+        return Ok(None);
+    };
+    if !pattern.contains('{') {
+        return printf(arguments, types);
+    }
+    let pieces = pattern.split("{}").collect_vec();
+    if pieces.len() != values.len() + 1 || pieces.concat().contains(['{', '}']) {
+        return plan_err!("the pattern of format needs a plain {{}} for each value; for widths and digits, use printf");
+    }
+    let texts = values.iter().map(|value| cast(value.clone(), DataType::Utf8));
+    Ok(pieces
+        .into_iter()
+        .map(lit)
+        .interleave(texts)
+        .reduce(|left, right| binary_expr(left, Operator::StringConcat, right)))
+}
+
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     let sizes = ["length", "len", "size", "array_size", "cardinality"].map(|name| typed(name, size));
     let others = [
+        typed("list_concat", list_concat),
+        typed("map_extract", values_in_map),
+        typed("printf", printf),
+        typed("format", format),
         typed("date_add", date_add),
         typed("dateadd", date_add),
         typed("date_sub", date_sub),

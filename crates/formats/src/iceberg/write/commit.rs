@@ -29,6 +29,7 @@ pub(super) struct Append<'a> {
     snapshot_id: i64,
     /// The metadata files written so far.
     pub locations: Vec<String>,
+    pub notice: Option<String>,
 }
 
 fn pauses(times: usize, first_ms: u64) -> impl Iterator<Item = Duration> {
@@ -44,7 +45,14 @@ impl<'a> Append<'a> {
     pub fn new(catalog: &'a dyn Catalog, name: &'a TableName) -> Self {
         let id = Uuid::new_v4();
         let (high, low) = id.as_u64_pair();
-        Self { catalog, name, id, snapshot_id: (high ^ low).cast_signed() & i64::MAX, locations: Vec::new() }
+        Self {
+            catalog,
+            name,
+            id,
+            snapshot_id: (high ^ low).cast_signed() & i64::MAX,
+            locations: Vec::new(),
+            notice: None,
+        }
     }
 
     /// After any error but one of kind `UnknownOutcome`, the table is as it was.
@@ -61,7 +69,10 @@ impl<'a> Append<'a> {
                 None => Change::default(),
             };
             match self.catalog.commit(self.name, &base, change).await? {
-                CommitOutcome::Committed => return Ok(()),
+                CommitOutcome::Committed { notice } => {
+                    self.notice = notice;
+                    return Ok(());
+                }
                 CommitOutcome::Unknown(cause) => return self.read_back(&base, cause).await,
                 CommitOutcome::Conflict => tokio::time::sleep(pause).await,
             }

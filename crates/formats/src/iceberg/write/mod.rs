@@ -80,9 +80,11 @@ impl TableWriter {
         catalog: &dyn Catalog,
         name: &TableName,
         before_commit: impl FnOnce() -> Result<()>,
+        notify: impl Fn(String),
     ) -> Result<u64> {
         let mut append = Append::new(catalog, name);
         let outcome = self.write_and_commit(rows, &mut append, before_commit).await;
+        append.notice.into_iter().for_each(notify);
         if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::UnknownOutcome) {
             // Nothing names these files, so one that stays does no harm.
             self.files.wait_for_files(0).await.ok();
