@@ -94,14 +94,14 @@ def test_other_formats_are_listed_as_what_they_are(lakemoor: Lakemoor, mixed: st
     for statement in (f"SHOW TABLES FROM c.{mixed}", listing):
         assert dict(row.values() for row in lakemoor.rows(*attach, statement)) == FORMATS
     columns = lakemoor.run(*attach, f"SELECT table_name FROM c.information_schema.columns {where}").succeeded()
-    assert columns.results[-1] == [{"table_name": "iceberg_table"}]
-    assert columns.stderr.count("Notice") == 1
+    assert sorted(row["table_name"] for row in columns.results[-1]) == sorted(FORMATS)
 
 
 @pytest.mark.parametrize("table", [table for table in FORMATS if table != "iceberg_table"])
-def test_other_formats_are_refused_by_name(lakemoor: Lakemoor, mixed: str, table: str) -> None:
+def test_other_formats_are_read_and_changes_are_refused_by_name(lakemoor: Lakemoor, mixed: str, table: str) -> None:
     attach = kinds.hms().connection.attach("c")
-    for statement in ("SELECT * FROM {}", "INSERT INTO {} VALUES (2)", "DROP TABLE {}"):
+    assert lakemoor.column(*attach, f"SELECT id FROM c.{mixed}.{table}") == [1]
+    for statement in ("INSERT INTO {} VALUES (2)", "DROP TABLE {}"):
         outcome = lakemoor.run(*attach, statement.format(f"c.{mixed}.{table}")).failed(table)
         assert FORMATS[table] in outcome.stderr.replace(table, "").lower()
     assert lakemoor.rows(*attach, f"SHOW TABLES FROM c.{mixed}") == [
