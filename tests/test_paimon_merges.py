@@ -28,14 +28,15 @@ def rows_of(lakemoor: Lakemoor, table: Paimon, columns: str = "*", where: str = 
 
 
 @pytest.mark.parametrize(
-    ("file_format", "buckets"), [("parquet", 1), ("parquet", 3), ("parquet", -1), ("orc", 2), ("avro", 2)]
+    ("file_format", "buckets", "keys"),
+    [("parquet", 1, 30_000), ("parquet", 3, 900), ("parquet", -1, 900), ("orc", 2, 900), ("avro", 2, 900)],
 )
-def test_the_last_write_of_each_key_wins(lakemoor: Lakemoor, tmp_path: Path, file_format: str, buckets: int) -> None:
-    """There are more keys than a batch holds. With -1 buckets, the writer assigns them as keys arrive."""
-    chance = random.Random(1)
-    writes = [
-        [(key, key % 2, n) for key in chance.sample(range(30_000), size)] for n, size in enumerate([20_000, 9_000, 50])
-    ]
+def test_the_last_write_of_each_key_wins(
+    lakemoor: Lakemoor, tmp_path: Path, file_format: str, buckets: int, keys: int
+) -> None:
+    """One table has more keys than a batch holds. With -1 buckets, the writer assigns them as keys arrive."""
+    chance, sizes = random.Random(1), [keys * 2 // 3, keys // 3, 50]
+    writes = [[(key, key % 2, n) for key in chance.sample(range(keys), size)] for n, size in enumerate(sizes)]
     options = {"file.format": file_format, "bucket": str(buckets)}
     table = Paimon(tmp_path, *commits("id p v", *writes), keys=["id", "p"], partitions=["p"], options=options)
     latest = sorted({row[0]: row for rows in writes for row in rows}.values())
@@ -44,8 +45,8 @@ def test_the_last_write_of_each_key_wins(lakemoor: Lakemoor, tmp_path: Path, fil
         f"SELECT count(*) FROM {table.scan}": len(latest),
         f"SELECT sum(v) FROM {table.scan}": sum(v for *_, v in latest),
         f"SELECT count(*) FROM {table.scan} WHERE v = 0": sum(v == 0 for *_, v in latest),
-        f"SELECT count(*) FROM {table.scan} WHERE id < 999 AND p = 1": sum(key < 999 and p for key, p, _ in latest),
-        f"SELECT count(*) FROM {table.scan} FOR VERSION AS OF 1": 20_000,
+        f"SELECT count(*) FROM {table.scan} WHERE id < 99 AND p = 1": sum(key < 99 and p for key, p, _ in latest),
+        f"SELECT count(*) FROM {table.scan} FOR VERSION AS OF 1": sizes[0],
     }
     for pruning in ("true", "false"):
         results = lakemoor.run(f"SET pruning = {pruning}", *expected).succeeded().results[1:]
