@@ -144,6 +144,17 @@ impl View {
             self.namespace = Some(Namespace(vec![database.clone()]));
         }
         self.query_columns = list("view.query.out.numCols", "view.query.out.col").filter(|names| !names.is_empty());
+        // The metastore has the names in lower case.
+        let parts = || Some(list("spark.sql.sources.schema.numParts", "spark.sql.sources.schema.part")?.concat());
+        let schema = properties.get("spark.sql.sources.schema").cloned().or_else(parts).unwrap_or_default();
+        let schema: serde_json::Value = serde_json::from_str(&schema).unwrap_or_default();
+        for (position, (name, _)) in self.columns.iter_mut().enumerate() {
+            if let Some(spelled) =
+                schema["fields"][position]["name"].as_str().filter(|spelled| spelled.to_lowercase() == *name)
+            {
+                spelled.clone_into(name);
+            }
+        }
         self.time_zone = setting("session.timeZone");
         Ok(self)
     }

@@ -6,10 +6,12 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use lakemoor_core::{Error, Result, names};
 use lakemoor_scan::{Column, Layout, MappedName, child_fields};
 
-/// Keys of a field's metadata: its id, its name in files, and that it is a `CHAR(n)` or of a type that we cannot read.
+/// Keys of a field's metadata: its id, its name in files, its length, and that it is a `CHAR(n)`, a UUID or of a type that we cannot read.
 pub const ID: &str = "id";
 pub const STORED_NAME: &str = "stored name";
 pub const PADDED: &str = "padded";
+pub const LENGTH: &str = "length";
+pub const UUID: &str = "uuid";
 pub const UNREADABLE: &str = "unreadable";
 
 const UNREADABLE_TYPES: [&str; 4] = ["variant", "union", "interval", "geometry"];
@@ -92,6 +94,8 @@ impl Builder<'_> {
         };
         let mut column = Column::new(id, Arc::new(Field::new(name, data_type, true)), children);
         column.is_padded = note(PADDED).is_some();
+        column.max_characters = note(LENGTH).and_then(|length| length.parse().ok());
+        column.is_uuid = note(UUID).is_some();
         let unreadable = note(UNREADABLE)
             .map(|name| UNREADABLE_TYPES.into_iter().find(|known| name.starts_with(known)).unwrap_or("unknown"));
         column.unreadable_type = unreadable.or(matches!(field.data_type(), DataType::Union(..)).then_some("union"));

@@ -11,7 +11,7 @@ use lakemoor_core::{Error, Result};
 use lakemoor_scan::{
     Column, DataFile, Deletes, FileSet, FileTable, Layout, Pruner, StoredFile, Zone, Zones, values_from_text,
 };
-use lakemoor_storage::{Storage, Weighed};
+use lakemoor_storage::{FileInfo, Storage, Weighed, local_path};
 
 pub const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -118,4 +118,22 @@ impl FileTable for ListedFiles {
     async fn files(&self, pruner: &Pruner, used: &[usize]) -> Result<FileSet> {
         self.list.select(&self.storage, pruner, used.iter().map(|position| &self.columns[*position]))
     }
+}
+
+/// Only its log tells the files of finished batches from those of failed ones.
+pub fn refuse_streaming_sink(folder: &str, files: &[FileInfo]) -> Result<()> {
+    if files.iter().any(|file| file.name.starts_with("_spark_metadata/")) {
+        return Err(Error::unsupported(format!(
+            "{folder} is the sink of a Spark stream (it has _spark_metadata), which is not supported"
+        )));
+    }
+    Ok(())
+}
+
+/// Whoever can write a remote table's files must not read this machine's through them.
+pub fn refuse_local_target(table: &str, target: &str) -> Result<()> {
+    if local_path(table).is_none() && local_path(target).is_some() {
+        return Err(Error::unsupported(format!("it is not on this machine, but names the local file {target}")));
+    }
+    Ok(())
 }

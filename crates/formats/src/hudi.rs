@@ -98,7 +98,7 @@ impl Commit {
 
     /// It is JSON, and from table version 8 on, Avro. An empty file is a commit that changed nothing.
     fn parse(location: &str, bytes: bytes::Bytes) -> Result<Self> {
-        if bytes.is_empty() {
+        if bytes.is_empty() && !location.ends_with("replacecommit") {
             return Ok(Self::default());
         } else if !bytes.starts_with(b"Obj") {
             return parse_json(location, &bytes);
@@ -144,7 +144,7 @@ impl Timeline {
                 Some(properties.get("timeline.path")).filter(|path| !path.is_empty()).unwrap_or("timeline"),
             );
         }
-        let (mut timeline, mut commits) = (Self::default(), Vec::new());
+        let (mut timeline, mut commits, mut saved) = (Self::default(), Vec::new(), HashSet::new());
         for file in table.storage.files_in(&folder).await? {
             // From table version 8 on, the time of completion follows the instant.
             let Some((instant, action)) =
@@ -157,6 +157,9 @@ impl Timeline {
                 timeline.completed.insert(instant.to_owned());
                 commits.push(file.clone());
             }
+            if action == "savepoint" {
+                saved.insert(instant.to_owned());
+            }
             if action == "replacecommit" {
                 timeline.replaced.extend(Commit::load(table, &file).await?.replaced());
             }
@@ -164,7 +167,9 @@ impl Timeline {
         if let Some(newest) = commits.iter().max_by_key(|file| &file.name) {
             timeline.newest = Commit::load(table, newest).await?;
         }
-        timeline.first_completed = timeline.completed.iter().min().cloned();
+        // A savepoint keeps its instant while later ones are archived.
+        timeline.first_completed =
+            timeline.completed.difference(&saved).min().or(timeline.completed.iter().max()).cloned();
         Ok(timeline)
     }
 

@@ -81,6 +81,13 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         Expr::Negative(operand) if is(operand, DataType::is_signed_integer) => {
             expr = Operation::Subtract.of(lit(0i8), std::mem::take(operand))
         }
+        // DataFusion knows no other escape than the backslash.
+        Expr::Like(like)
+            if let Some(escape) = like.escape_char.filter(|escape| *escape != '\\')
+                && let Some(pattern) = like.pattern.as_literal().and_then(|pattern| pattern.try_as_str()?) =>
+        {
+            (*like.pattern, like.escape_char) = (lit(with_backslashes(pattern, escape)), Some('\\'));
+        }
         // Without ESCAPE, a backslash stands for itself.
         Expr::Like(like) if like.escape_char.is_none() && is(&like.pattern, DataType::is_string) => {
             update(&mut like.pattern, |pattern| replace(pattern, lit("\\"), lit("\\\\")))
@@ -126,6 +133,18 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         _ => return Ok(Transformed::no(expr)),
     }
     Ok(Transformed::yes(expr))
+}
+
+fn with_backslashes(pattern: &str, escape: char) -> String {
+    let (mut letters, mut respelled) = (pattern.chars(), String::new());
+    while let Some(letter) = letters.next() {
+        let escaped = if letter == escape { letters.next() } else { None };
+        if escaped.is_some_and(|escaped| "%_\\".contains(escaped)) || letter == '\\' {
+            respelled.push('\\');
+        }
+        respelled.push(escaped.unwrap_or(letter));
+    }
+    respelled
 }
 
 /// Sorts and long lists compare floats by their bits. Adding zero makes -0.0 into 0.0.

@@ -21,6 +21,8 @@ pub struct Column {
     pub is_uuid: bool,
     /// It is a `CHAR(n)`, whose trailing spaces mean nothing and are dropped.
     pub is_padded: bool,
+    /// Hive cuts a longer value in a text file.
+    pub max_characters: Option<usize>,
     /// In this file, its days before October 1582 are the Julian calendar's.
     pub is_hybrid: bool,
     /// The name of its type, if we cannot read that type.
@@ -44,6 +46,7 @@ impl Column {
             default: None,
             is_uuid: false,
             is_padded: false,
+            max_characters: None,
             is_hybrid: false,
             unreadable_type: None,
         }

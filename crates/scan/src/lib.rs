@@ -27,7 +27,7 @@ pub use metrics::ScanProgress;
 pub use provider::{ScanProvider, ScanSettings};
 pub use prune::{Pruner, Zone, Zones};
 pub use text::{
-    Csv, Delimited, Spelling, Syntax, TextFormat, header_names, sample_text, values_from_json, values_from_text,
+    Codec, Csv, Delimited, Spelling, Syntax, TextFormat, header_names, sample_text, values_from_json, values_from_text,
 };
 
 use datafusion::error::DataFusionError;

@@ -29,7 +29,7 @@ struct ExprVisitor<'b, 'a> {
 
 impl ExprVisitor<'_, '_> {
     fn is_aggregate(&self, expr: &Expr) -> bool {
-        matches!(expr, Expr::Function(call) if call.over.is_none() && self.binder.aggregates.contains_key(&call.name.to_string().to_lowercase()))
+        matches!(expr, Expr::Function(call) if call.over.is_none() && functions::is_aggregate(call, |name| self.binder.aggregates.contains_key(name)))
     }
 }
 

@@ -39,6 +39,10 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("json_object_keys", "json_keys"),
     ("list", "array_agg"),
     ("datesub", "date_sub"),
+    ("approx_count_distinct", "approx_distinct"),
+    ("arbitrary", "any_value"),
+    ("variance", "var_samp"),
+    ("approx_quantile approx_percentile", "approx_percentile_cont"),
 ];
 
 const TEMPLATES: &Templates = &[
@@ -101,6 +105,8 @@ const TEMPLATES: &Templates = &[
     ("list_sort array_sort sort_array", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
     ("list_reverse_sort", 1, "array_sort($1, 'DESC', 'NULLS LAST')"),
     ("json_parse json_format", 1, "CAST($1 AS VARCHAR)"),
+    ("max_by arg_max argmax", 2, "first_value($1 ORDER BY $2 DESC) FILTER (WHERE $1 IS NOT NULL AND $2 IS NOT NULL)"),
+    ("min_by arg_min argmin", 2, "first_value($1 ORDER BY $2) FILTER (WHERE $1 IS NOT NULL AND $2 IS NOT NULL)"),
     ("count_if countif", 1, "count(*) FILTER (WHERE $1)"),
 ];
 
@@ -113,6 +119,15 @@ fn usual_name(function: &Function) -> String {
         .iter()
         .find(|(names, _)| names.split(' ').any(|known| known == name))
         .map_or(name, |(_, usual)| (*usual).to_owned())
+}
+
+/// `is_known` tells DataFusion's own aggregates by their names.
+pub(super) fn is_aggregate(function: &Function, is_known: impl Fn(&str) -> bool) -> bool {
+    let name = usual_name(function);
+    is_known(&name)
+        || (1..=2)
+            .filter_map(|count| template::find(TEMPLATES, &name, count))
+            .any(|meaning| meaning.contains(" FILTER "))
 }
 
 /// Gives a call its usual name. Returns what stands in its place, if it is no function of its own.

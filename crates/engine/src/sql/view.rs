@@ -2,6 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::dialect::{self, GenericDialect, SparkSqlDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakemoor_catalog::Dialect;
@@ -9,11 +10,34 @@ use lakemoor_core::{Error, Result};
 
 use super::tokens;
 
+/// How Hive and Spark cut text into tokens. The parser's own dialects for them know no backslash.
+#[derive(Debug)]
+struct HiveTokens;
+
+impl dialect::Dialect for HiveTokens {
+    fn is_identifier_start(&self, letter: char) -> bool {
+        letter.is_alphabetic() || letter == '_'
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        letter.is_alphanumeric() || letter == '_'
+    }
+
+    fn is_delimited_identifier_start(&self, letter: char) -> bool {
+        letter == '`'
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        true
+    }
+}
+
 pub(crate) fn parse_view(text: &str, dialect: Dialect) -> Result<Box<Query>> {
     let unreadable = |error: ParserError| Error::unsupported(format!("its {dialect:?} text cannot be parsed: {error}"));
     let rules: &dyn dialect::Dialect = if dialect == Dialect::Trino { &GenericDialect } else { &SparkSqlDialect };
+    let spelling: &dyn dialect::Dialect = if dialect == Dialect::Trino { rules } else { &HiveTokens };
     let tokenize = |unescape| {
-        Tokenizer::new(rules, text)
+        Tokenizer::new(spelling, text)
             .with_unescape(unescape)
             .tokenize_with_location()
             .map_err(|error| unreadable(error.into()))
@@ -23,12 +47,12 @@ pub(crate) fn parse_view(text: &str, dialect: Dialect) -> Result<Box<Query>> {
         check_literals(&tokenize(false)?)?;
         // In these dialects, double quotes hold text.
         for token in &mut all {
-            if let Token::Word(word) = &token.token
-                && word.quote_style == Some('"')
-            {
-                token.token = Token::SingleQuotedString(word.value.clone());
+            if let Token::DoubleQuotedString(text) = &token.token {
+                token.token = Token::SingleQuotedString(text.clone());
             }
         }
+    } else {
+        all = respell_trino(all);
     }
     let all = tokens::distinct_from_to_operator(all);
     tokens::check_size(&all)?;
@@ -36,6 +60,25 @@ pub(crate) fn parse_view(text: &str, dialect: Dialect) -> Result<Box<Query>> {
     let query = parser.parse_query().map_err(unreadable)?;
     while parser.consume_token(&Token::SemiColon) {}
     parser.expect_token(&Token::EOF).map(|_| query).map_err(unreadable)
+}
+
+/// Trino stores `trim(BOTH FROM a)` and `a[1] "b"`, which the parser takes only as `trim(a)` and `a[1] AS "b"`.
+fn respell_trino(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut all = Vec::<TokenWithSpan>::new();
+    for token in tokens {
+        match (all.last().map(|last| &last.token), &token.token) {
+            (Some(Token::Word(last)), Token::Word(word))
+                if (last.keyword, word.keyword) == (Keyword::BOTH, Keyword::FROM) =>
+            {
+                all.pop();
+            }
+            (Some(Token::RBracket), Token::Word(word)) if word.keyword == Keyword::NoKeyword => {
+                all.extend([TokenWithSpan::wrap(Token::make_keyword("AS")), token])
+            }
+            _ => all.push(token),
+        }
+    }
+    all
 }
 
 /// Refuses the literals of Spark and Hive that the tokenizer would read as something else.

@@ -44,6 +44,7 @@ const IN_TRINO: &Templates = &[
     ("lpad", 3, "lpad($1, $2, $3)"),
     ("rpad", 3, "rpad($1, $2, $3)"),
     ("split", 2, "split($1, $2)"),
+    ("mod", 2, "$1 % trino_divisor($2)"),
     ("split_part", 3, "element_at(split($1, $2), $3)"),
     ("regexp_extract", 2, "regexp_extract_or_null($1, $2)"),
     ("regexp_extract", 3, "regexp_extract_or_null($1, $2, $3)"),
@@ -80,6 +81,9 @@ const IN_SPARK: &Templates = &[
     ),
 ];
 
+/// Where it differs from Spark.
+const IN_HIVE: &Templates = &[("stddev std", 1, "stddev_pop($1)"), ("variance", 1, "var_pop($1)")];
+
 pub(super) enum Meaning {
     Alike,
     Template(&'static str),
@@ -93,6 +97,8 @@ pub(super) fn meaning(dialect: Dialect, name: &str, arguments: usize) -> Option<
     let is_extreme_in_spark = dialect == Dialect::Spark && ["greatest", "least"].contains(&name);
     let is_alike =
         is_extreme_in_spark || ALIKE.split_whitespace().chain(alike.split_whitespace()).any(|known| known == name);
-    let template = template::find(templates, name, arguments).or(template::find(EVERYWHERE, name, arguments));
+    let of_hive = template::find(IN_HIVE, name, arguments).filter(|_| dialect == Dialect::Hive);
+    let template =
+        of_hive.or(template::find(templates, name, arguments)).or(template::find(EVERYWHERE, name, arguments));
     template.map(Meaning::Template).or(is_alike.then_some(Meaning::Alike))
 }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo,
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, ObjectName,
-    OrderByExpr, OrderByKind, Query, Subscript, TableFactor, TrimWhereField, UnaryOperator, Value, VisitMut,
-    VisitorMut, WindowType,
+    OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, Subscript, TableFactor, TrimWhereField, UnaryOperator, Value,
+    VisitMut, VisitorMut, WindowType,
 };
 use lakemoor_catalog::Dialect;
 use lakemoor_core::{Error, Result};
@@ -39,6 +39,9 @@ impl VisitorMut for Translator {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        if let (Dialect::Hive, TableFactor::Derived { subquery, .. }) = (self.dialect, &mut *factor) {
+            name_as_hive_does(&mut subquery.body);
+        }
         let is_plain = matches!(
             factor,
             TableFactor::Table { args: None, .. } | TableFactor::Derived { .. } | TableFactor::NestedJoin { .. }
@@ -48,6 +51,24 @@ impl VisitorMut for Translator {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         flow(self.expr(expr).map(|translated| translated.into_iter().for_each(|translated| *expr = translated)))
+    }
+}
+
+/// An expression without an alias is called `_c` and its position.
+fn name_as_hive_does(query: &mut SetExpr) {
+    match query {
+        SetExpr::SetOperation { left, .. } => name_as_hive_does(left),
+        SetExpr::Select(select) => {
+            for (position, item) in select.projection.iter_mut().enumerate() {
+                if let SelectItem::UnnamedExpr(expr) = item
+                    && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+                {
+                    *item =
+                        SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("_c{position}")) };
+                }
+            }
+        }
+        _ => {}
     }
 }
 
@@ -116,9 +137,6 @@ impl Translator {
                 return Ok(None);
             }
             Expr::Value(literal) => match &literal.value {
-                Value::DoubleQuotedString(text) => {
-                    return Ok(Some(Expr::value(Value::SingleQuotedString(text.clone()))));
-                }
                 Value::Number(digits, _) => return Ok(Some(Expr::value(Value::Number(digits.clone(), false)))),
                 Value::SingleQuotedString(_) | Value::Boolean(_) | Value::Null => return Ok(None),
                 _ => {}
@@ -194,6 +212,7 @@ impl Translator {
     fn operator(&self, operator: &BinaryOperator) -> Result<Option<&'static str>> {
         use BinaryOperator::*;
         Ok(match operator {
+            Modulo if self.is_trino() => Some("$1 % trino_divisor($2)"),
             Plus | Minus | Multiply | Modulo | Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => None,
             Custom(name) if [IS_DISTINCT, IS_NOT_DISTINCT].contains(&name.as_str()) => None,
             StringConcat if self.is_trino() => None,
@@ -230,6 +249,7 @@ impl Translator {
                 let value = match kind.is_integer() {
                     true if self.is_trino() => "view_rounded($1)",
                     true => "view_truncated($1)",
+                    false if kind.is_numeric() => "view_number($1)",
                     false => "$1",
                 };
                 let is_plain = kind.is_numeric() || ["DATE", "BOOLEAN"].contains(&name.as_str());

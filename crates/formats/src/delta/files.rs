@@ -18,7 +18,7 @@ use percent_encoding::percent_decode_str;
 
 use super::store::ROOT;
 use super::{Log, kernel, statistics};
-use crate::file_list::{FileList, partition_values};
+use crate::file_list::{FileList, partition_values, refuse_local_target};
 
 /// A vector's length stands before it, and its checksum after it.
 const VECTOR_FRAME_BYTES: u64 = 8;
@@ -56,6 +56,7 @@ pub async fn list(table: &FolderTable, log: Arc<Log>) -> Result<FileList> {
         Error::corrupt(format!("the Delta log in {} adds a file without its path or size", table.location))
     })?;
 
+    added.iter().try_for_each(|file| refuse_local_target(&table.location, &file.location))?;
     let mut statistics = statistics::read(&log, &added.iter().map(|file| file.statistics.as_deref()).collect_vec());
     let layout = (!log.is_mapped_by_id).then(|| Arc::new(log.columns.layout(&log.partition_keys)));
     let file = |(added, rows): (&AddedFile, Option<u64>)| DataFile {

@@ -105,6 +105,15 @@ impl Log {
             {
                 return Ok(CachedLog(None));
             }
+            // The version may be one that only the catalog has yet.
+            Err(_)
+                if *version != Version::Current
+                    && !is_managed
+                    && table.commits.is_some()
+                    && Box::pin(Self::load(table, &Version::Current, zone, None)).await?.0.is_none() =>
+            {
+                return Ok(CachedLog(None));
+            }
             Err(error) if *version != Version::Current && error.kind == ErrorKind::Corrupt => {
                 return Err(error.context("it has no such version, or that version cannot be read"));
             }

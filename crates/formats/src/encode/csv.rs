@@ -13,10 +13,12 @@ pub struct CsvStyle {
     pub delimiter: u8,
     /// Whether text that a spreadsheet would run as a formula gets an apostrophe in front.
     pub escapes_formulas: bool,
+    /// Whether a NULL that is alone in its row is `""`. Readers pass over an empty line.
+    pub fills_empty_lines: bool,
 }
 
 impl CsvStyle {
-    pub const PLAIN: Self = Self { delimiter: b',', escapes_formulas: false };
+    pub const PLAIN: Self = Self { delimiter: b',', escapes_formulas: false, fills_empty_lines: false };
 
     fn write_field(
         self,
@@ -48,9 +50,15 @@ impl CsvStyle {
     pub fn write_rows(self, out: &mut impl Write, batch: &RecordBatch) -> Result<(), ArrowError> {
         let encoders = batch.columns().iter().map(|column| Encoder::new(column)).collect::<Result<Vec<_>, _>>()?;
         let mut text = String::new();
+        let null = (self.fills_empty_lines && encoders.len() == 1).then_some("");
         for row in 0..batch.num_rows() {
             for (position, (encoder, column)) in encoders.iter().zip(batch.columns()).enumerate() {
-                self.write_field(out, position, encoder.plain(row, &mut text)?, !column.data_type().is_numeric())?;
+                self.write_field(
+                    out,
+                    position,
+                    encoder.plain(row, &mut text)?.or(null),
+                    !column.data_type().is_numeric(),
+                )?;
             }
             out.write_all(b"\n")?;
         }

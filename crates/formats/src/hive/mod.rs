@@ -19,7 +19,7 @@ use lakemoor_storage::FileInfo;
 use self::partitions::Filter;
 use self::projection::Projection;
 use crate::columns::TableColumns;
-use crate::file_list::{FileList, data_file};
+use crate::file_list::{FileList, data_file, refuse_local_target, refuse_streaming_sink};
 
 const CONCURRENT_LISTINGS: usize = 64;
 
@@ -46,6 +46,7 @@ impl HiveFiles {
             return Err(Error::corrupt("the catalog gives it, or one of its partitions, no location"));
         }
         let mut files = self.entry.storage.list_files(folder, None).await?;
+        refuse_streaming_sink(folder, &files)?;
         // Hive leaves empty files for empty buckets, and S3 clients leave them for folders.
         files.retain(|file| !file.is_hidden() && file.size > 0);
         Ok(files)
@@ -67,6 +68,7 @@ impl HiveFiles {
                     .map(str::to_owned),
             );
         }
+        targets.iter().try_for_each(|target| refuse_local_target(&descriptor.location, target))?;
         let lookups = targets.iter().map(|target| self.entry.storage.file_info(target)).collect_vec();
         stream::iter(lookups).buffered(CONCURRENT_LISTINGS).try_collect().await
     }

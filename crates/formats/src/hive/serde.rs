@@ -29,7 +29,9 @@ pub fn spark_provider(table: &HiveTable) -> Option<String> {
 }
 
 pub fn setting<'a>(table: &'a HiveTable, descriptor: &'a Descriptor, key: &str) -> Option<&'a str> {
-    parameter(&descriptor.serde_parameters, key).or(table.parameter(key))
+    let (of_serde, of_table) = (parameter(&descriptor.serde_parameters, key), table.parameter(key));
+    // Hive applies the table's parameters last. Spark keeps its options with the SerDe.
+    if spark_provider(table).is_some() { of_serde.or(of_table) } else { of_table.or(of_serde) }
 }
 
 struct Settings<'a> {

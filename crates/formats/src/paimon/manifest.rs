@@ -184,10 +184,14 @@ impl Contents {
         }
         let files = live.into_values().sorted_by_key(|(order, _)| *order).map(|(_, file)| file).collect_vec();
         // A list that was cut between two blocks is still valid Avro, and not every writer records its size.
-        if files.is_empty() && snapshot.total_record_count > Some(0) {
+        let (total, added) = (snapshot.total_record_count.unwrap_or(0), snapshot.delta_record_count);
+        if files.is_empty() && total > 0
+            || base.is_empty() && added.is_some_and(|added| total > added)
+            || delta.is_empty() && added > Some(0)
+        {
             let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
                 .map(|name| join(&table.location, &format!("manifest/{name}")));
-            return Err(Error::corrupt(format!("its snapshot has rows, but {} list no files", lists.join(" and "))));
+            return Err(Error::corrupt(format!("its snapshot has more rows than {} list", lists.join(" and "))));
         }
         Ok(Self { files, vectors: indexes.into_iter().flatten().flatten().collect() })
     }

@@ -24,6 +24,7 @@ pub struct Snapshot {
     pub delta_manifest_list_size: Option<u64>,
     pub index_manifest: Option<String>,
     pub total_record_count: Option<i64>,
+    pub delta_record_count: Option<i64>,
     time_millis: i64,
 }
 

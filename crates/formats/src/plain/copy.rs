@@ -8,6 +8,7 @@ use futures::{Stream, TryStreamExt};
 use lakemoor_core::options::OptionType::{Flag, Text};
 use lakemoor_core::options::{OptionSpec, Options, option};
 use lakemoor_core::{Error, Result};
+use lakemoor_scan::Codec;
 use lakemoor_storage::Storage;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -39,24 +40,15 @@ enum Encoding {
     Json { is_array: bool, codec: Codec },
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Codec {
-    None,
-    Gzip,
-    Zstd,
-}
-
-impl Codec {
-    /// Both formats allow several compressed pieces one after the other.
-    fn append(self, text: &[u8], out: &mut Vec<u8>) -> std::io::Result<()> {
-        match self {
-            Self::None => out.write_all(text),
-            Self::Zstd => zstd::stream::copy_encode(text, out, 0),
-            Self::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
-                encoder.write_all(text).and_then(|()| encoder.try_finish())
-            }
+/// Both codecs allow several compressed pieces one after the other.
+fn append(codec: Codec, text: &[u8], out: &mut Vec<u8>) -> std::io::Result<()> {
+    match codec {
+        Codec::Zstd => zstd::stream::copy_encode(text, out, 0),
+        Codec::Gzip => {
+            let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+            encoder.write_all(text).and_then(|()| encoder.try_finish())
         }
+        _ => out.write_all(text),
     }
 }
 
@@ -76,17 +68,15 @@ impl Export {
         {
             return Err(Error::invalid(format!("option \"{key}\" does not apply to this format")));
         }
-        let codec = || {
-            let by_name =
-                [(".gz", Codec::Gzip), (".zst", Codec::Zstd)].into_iter().find(|(end, _)| location.ends_with(end));
-            match (lower("compression").as_deref(), by_name.map_or(Codec::None, |(_, codec)| codec)) {
-                (None, codec)
-                | (Some("gzip"), codec @ Codec::Gzip)
-                | (Some("zstd"), codec @ Codec::Zstd)
-                | (Some("none" | "uncompressed"), codec @ Codec::None) => Ok(codec),
-                _ => Err(Error::invalid("a text file's compression must be the one that its name tells")
-                    .hint("End the name in .gz for gzip, or in .zst for zstd.")),
-            }
+        let codec = || match (lower("compression").as_deref(), Codec::of(&location)) {
+            (None, codec @ (Codec::None | Codec::Gzip | Codec::Zstd))
+            | (Some("gzip"), codec @ Codec::Gzip)
+            | (Some("zstd"), codec @ Codec::Zstd)
+            | (Some("none" | "uncompressed"), codec @ Codec::None) => Ok(codec),
+            _ => Err(Error::invalid(
+                "a text file's compression must be gzip, zstd or none, and the one that its name tells",
+            )
+            .hint("End the name in .gz for gzip, or in .zst for zstd.")),
         };
         let encoding = match format {
             Some(PlainFormat::Parquet) => Encoding::Parquet(match lower("compression").as_deref() {
@@ -104,13 +94,17 @@ impl Export {
             }
             _ => {
                 let delimiter = match options.text("delimiter").map(str::as_bytes) {
-                    None if location.contains(".tsv") => b'\t',
+                    None if location.rsplit('/').next().is_some_and(|name| name.contains(".tsv")) => b'\t',
                     None => b',',
                     Some(b"\\t") => b'\t',
                     Some([byte]) if !b"\"\r\n".contains(byte) => *byte,
                     Some(_) => return Err(Error::invalid("option \"delimiter\" must be one ASCII character")),
                 };
-                let style = CsvStyle { delimiter, escapes_formulas: options.flag("escape_formulas") == Some(true) };
+                let style = CsvStyle {
+                    delimiter,
+                    escapes_formulas: options.flag("escape_formulas") == Some(true),
+                    fills_empty_lines: true,
+                };
                 Encoding::Csv { style, has_header: options.flag("header") != Some(false), codec: codec()? }
             }
         };
@@ -195,7 +189,7 @@ impl Encoder {
                     TextRows::Json(rows, _) => rows.write(text, batch)?,
                 }
                 if text.len() >= UPLOAD_BYTES {
-                    codec.append(&std::mem::take(text), ready)?;
+                    append(*codec, &std::mem::take(text), ready)?;
                 }
                 Ok(ready)
             }
@@ -211,7 +205,7 @@ impl Encoder {
                     TextRows::Json(rows, false) if rows.has_written() => text.push(b'\n'),
                     _ => {}
                 }
-                Ok(codec.append(&text, &mut ready).map(|()| ready)?)
+                Ok(append(codec, &text, &mut ready).map(|()| ready)?)
             }
         }
     }

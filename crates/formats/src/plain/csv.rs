@@ -1,5 +1,7 @@
 //! Works out a CSV file's separator, title, header and types from its start.
 
+use std::cmp::Reverse;
+
 use arrow::datatypes::{DataType, Field};
 use csv::StringRecord;
 use itertools::Itertools;
@@ -8,7 +10,8 @@ use lakemoor_scan::{Csv, Spelling, Syntax, TextFormat, header_names};
 
 use super::{PlainRead, Shape, guess};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+/// Of two that fit equally well, the comma is the likelier to be part of the values.
+const SEPARATORS: [u8; 4] = *b";\t|,";
 const RECORDS_FOR_SEPARATOR: usize = 200;
 const MAX_TITLE_ROWS: usize = 10;
 
@@ -46,7 +49,8 @@ fn title_rows(records: &[StringRecord]) -> usize {
         |record: &&StringRecord| record.len() < width || filled(record).count() == 1 && !record[0].trim().is_empty();
     let count = records.iter().take(MAX_TITLE_ROWS).take_while(is_title).count();
     let is_header = records.get(count).is_some_and(|header| width > 1 && is_all_words(header));
-    let is_plainly_short = records[..count].iter().all(|title| filled(title).count() == 1);
+    let is_plainly_short =
+        records[..count].iter().all(|title| filled(title).count() == 1 && (width > 2 || title.len() < width));
     if is_header && (is_plainly_short || records.get(count + 1).is_some_and(|row| !is_all_words(row))) {
         count
     } else {
@@ -81,11 +85,21 @@ pub(super) fn shape(read: &PlainRead, sample: &str, is_whole: bool, location: &s
             .records(sample, header_lines)
             .take(RECORDS_FOR_SEPARATOR)
             .collect_vec();
-        let (width, share) = usual_width(&records[title_rows(&records)..]);
-        (width > 1, share, width)
+        let titles = title_rows(&records);
+        let (width, share) = usual_width(&records[titles..]);
+        (width > 1).then_some((share, Reverse(titles), width))
     };
     let given = byte_option(read, "delim")?.flatten().or(declared.map(|separator| separator.as_bytes()[0]));
-    csv.delimiter = given.or_else(|| SEPARATORS.into_iter().rev().max_by_key(fit)).unwrap_or(b',');
+    csv.delimiter = given
+        .or_else(|| {
+            SEPARATORS
+                .iter()
+                .enumerate()
+                .filter_map(|(at, separator)| Some((fit(separator)?, Reverse(at), *separator)))
+                .max()
+                .map(|(.., separator)| separator)
+        })
+        .unwrap_or(b',');
 
     let mut records = csv.records(sample, header_lines).collect_vec();
     records.truncate(records.len() - usize::from(!is_whole && records.len() > 1));
@@ -97,6 +111,14 @@ pub(super) fn shape(read: &PlainRead, sample: &str, is_whole: bool, location: &s
     if titles > 0 {
         header_lines = csv.lines_before(sample, header_lines, &records[titles]);
         (read.notify)(format!("{location}: the text above the header is left out; skip => 0 reads it"));
+    }
+    if csv.skips_empty_rows
+        && options.flag("skip_empty_rows").is_none()
+        && csv.has_row_of_separators(sample, header_lines)
+    {
+        (read.notify)(format!(
+            "{location}: rows without any value are left out; skip_empty_rows => false reads them as NULLs"
+        ));
     }
     let records = &records[titles..];
     csv.is_splittable =
@@ -134,7 +156,15 @@ impl Columns<'_> {
         };
         let some = &self.records[..self.records.len().min(RECORDS_FOR_SEPARATOR)];
         let rest = if some.len() > 1 { &some[1..] } else { some };
-        let typed = (0..first.len()).filter(|position| is_typed(&self.values(rest, *position))).collect_vec();
+        let is_given_as_text = |position: &usize| {
+            self.read
+                .columns
+                .iter()
+                .any(|columns| columns.get(*position).is_some_and(|column| column.data_type().is_string()))
+        };
+        let typed = (0..first.len())
+            .filter(|position| !is_given_as_text(position) && is_typed(&self.values(rest, *position)))
+            .collect_vec();
         let is_named = self
             .read
             .columns
@@ -214,6 +244,9 @@ impl Columns<'_> {
             Some((kind, spelling)) => (kind, Some(spelling)),
             None if has_comma && is_separated && guess::fit_decimal_comma(values) => {
                 (DataType::Float64, Some(Spelling::DecimalComma))
+            }
+            None if given.is_none() && matches!(usual, Some(DataType::Int64 | DataType::Float64)) => {
+                (usual.unwrap_or(DataType::Utf8), Some(Spelling::GuessedNumber))
             }
             None => (usual.unwrap_or(DataType::Utf8), None),
         };

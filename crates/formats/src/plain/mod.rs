@@ -5,6 +5,7 @@ mod csv;
 mod guess;
 mod json;
 mod paths;
+mod widen;
 
 use std::sync::Arc;
 
@@ -15,11 +16,12 @@ use lakemoor_catalog::partition_pairs;
 use lakemoor_core::options::OptionType::{Flag, Text};
 use lakemoor_core::options::{OptionSpec, Options, option};
 use lakemoor_core::{Error, Notify, Result, names};
-use lakemoor_scan::{FileFormat, FileTable, Layout, Spelling, StoredFile, TextFormat, file_columns};
+use lakemoor_scan::{Column, FileFormat, FileTable, Layout, Spelling, StoredFile, TextFormat, file_columns};
 use lakemoor_storage::{FileInfo, Storage};
 
 pub use self::copy::{COPY_OPTIONS, Export};
-use crate::columns::TableColumns;
+use self::widen::wider;
+use crate::columns::{TableColumns, UUID, noting};
 use crate::file_list::{FileList, HIVE_NULL, ListedFiles, data_file, partition_values};
 
 type PartitionValues = Vec<Option<String>>;
@@ -107,18 +109,18 @@ struct Shape {
     is_by_position: bool,
 }
 
-/// A type that holds the values of both.
-fn wider(first: &DataType, second: &DataType) -> DataType {
-    match (first, second) {
-        (DataType::Null, other) | (other, DataType::Null) => other.clone(),
-        _ if first == second => first.clone(),
-        _ if first.is_signed_integer() && second.is_signed_integer() => DataType::Int64,
-        _ if first.is_numeric() && second.is_numeric() => DataType::Float64,
-        (DataType::Date32, other @ DataType::Timestamp(..)) | (other @ DataType::Timestamp(..), DataType::Date32) => {
-            other.clone()
+/// If one file shows that a column has a decimal comma, `2.000` is two thousand in the others too.
+fn share_decimal_comma(shapes: &mut [Shape]) {
+    let columns = shapes.iter().flat_map(|shape| shape.fields.iter().zip(&shape.spellings));
+    let shown = columns
+        .filter(|(_, spelling)| **spelling == Some(Spelling::DecimalComma))
+        .map(|(field, _)| field.name().clone())
+        .unique()
+        .collect_vec();
+    for (field, spelling) in shapes.iter_mut().flat_map(|shape| shape.fields.iter().zip(&mut shape.spellings)) {
+        if shown.iter().any(|name| names::same_ignoring_case(name, field.name())) {
+            *spelling = Some(Spelling::DecimalComma);
         }
-        _ if first.is_nested() || second.is_nested() => first.clone(),
-        _ => DataType::Utf8,
     }
 }
 
@@ -130,8 +132,11 @@ impl PlainRead {
     async fn shape(&self, file: &FileInfo) -> Result<Shape> {
         let stored = StoredFile::listed(file, self.format.stored());
         if !self.format.is_text() {
-            let fields =
-                file_columns(&self.storage, &stored).await?.iter().map(|column| Field::clone(&column.field)).collect();
+            let field = |column: &Column| match Field::clone(&column.field) {
+                field if column.is_uuid => noting(field.with_data_type(DataType::Utf8), UUID, true),
+                field => field,
+            };
+            let fields = file_columns(&self.storage, &stored).await?.iter().map(field).collect();
             return Ok(Shape { fields, ..Shape::default() });
         }
         let (sample, is_whole) = lakemoor_scan::sample_text(&self.storage, &stored, SAMPLE_BYTES).await?;
@@ -223,7 +228,8 @@ impl PlainRead {
     /// `zone` is the session's time zone.
     pub async fn open(self, zone: &str) -> Result<impl FileTable + use<>> {
         let files = paths::expand(&self.storage, &self.paths, self.format).await?;
-        let shapes = self.shapes(&files).await?;
+        let mut shapes = self.shapes(&files).await?;
+        share_decimal_comma(&mut shapes);
         let mut fields = self.fields(&shapes)?;
         if fields.is_empty() {
             return Err(Error::invalid(format!("cannot read {}: it is empty", files[0].location))
@@ -234,20 +240,23 @@ impl PlainRead {
             keys.push(Field::new("filename", DataType::Utf8, true));
             values.iter_mut().zip(&files).for_each(|(values, file)| values.push(Some(file.location.clone())));
         }
-        // A key that is also in the files keeps its place and its type.
-        let (stored, mut key_positions) = (fields.len(), Vec::new());
-        for key in keys {
-            let position = fields.iter().position(|field| field.name() == key.name() && key.name() != "filename");
-            key_positions.push(position.unwrap_or(fields.len()));
-            fields.extend(position.is_none().then_some(key));
-        }
+        // Where the files have a key as a column too, their values count.
+        let is_new = |key: &Field| {
+            key.name() == "filename" || !fields.iter().any(|field| names::same_ignoring_case(field.name(), key.name()))
+        };
+        let (stored, new) = (fields.len(), keys.iter().positions(is_new).collect_vec());
+        let values = values
+            .iter()
+            .map(|values| new.iter().map(|at| values[*at].clone()).collect())
+            .collect::<Vec<PartitionValues>>();
+        fields.extend(new.iter().map(|at| keys[*at].clone()));
         let columns = TableColumns::new(&fields, zone)?;
         let layouts = shapes.iter().map(|shape| Arc::new(self.layout(shape, &columns, stored))).collect_vec();
         let usual = &layouts[shapes.iter().position(|shape| !shape.fields.is_empty()).unwrap_or(0)];
         let data = files.iter().enumerate().map(|(at, file)| {
             data_file(StoredFile::listed(file, self.format.stored()), layouts.get(at).unwrap_or(usual))
         });
-        let keys = columns.at(&key_positions);
+        let keys = columns.columns[stored..].to_vec();
         let list = FileList::new(data.collect(), keys.clone(), partition_values(&keys, &values)?);
         Ok(ListedFiles { columns: columns.columns, list: Arc::new(list), storage: self.storage })
     }

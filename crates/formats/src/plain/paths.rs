@@ -8,6 +8,7 @@ use lakemoor_core::{Error, Result, found};
 use lakemoor_storage::{FileInfo, Storage, join};
 
 use super::PlainFormat;
+use crate::file_list::refuse_streaming_sink;
 
 const CONCURRENT_LISTINGS: usize = 16;
 const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -87,6 +88,7 @@ fn matching<'a>(storage: &'a Storage, folder: String, pattern: &'a str) -> BoxFu
 
 async fn folder(storage: &Storage, folder: &str, format: PlainFormat) -> Result<Vec<FileInfo>> {
     let mut files = storage.list_files(folder, None).await?;
+    refuse_streaming_sink(folder, &files)?;
     let marks = [
         ("_delta_log/", "", "delta_scan"),
         (".hoodie/", "", "hudi_scan"),

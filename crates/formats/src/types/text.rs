@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
 use super::{list_of, map_of, of_type, struct_of, unreadable};
-use crate::columns::{PADDED, noting};
+use crate::columns::{LENGTH, PADDED, noting};
 
 const MAX_DEPTH: usize = 64;
 
@@ -13,13 +13,26 @@ pub fn parse_type(text: &str) -> Field {
 }
 
 fn nested(text: &str, depth: usize) -> Option<Field> {
-    let Some((word, inner)) = text.trim().strip_suffix('>').and_then(|text| text.split_once('<')) else {
+    let (text, inside) = (text.trim(), |text: &str| (depth < MAX_DEPTH).then(|| nested(text, depth + 1))?);
+    if let Some(element) = text.strip_suffix("[]") {
+        return Some(list_of(inside(element)?));
+    }
+    let Some((word, inner)) = text.strip_suffix(['>', ')']).and_then(|text| text.split_once(['<', '('])) else {
         return plain(text);
     };
-    let inside = |text: &str| (depth < MAX_DEPTH).then(|| nested(text, depth + 1))?;
     match (word.trim().to_lowercase().as_str(), &split_outside_brackets(inner)[..]) {
         ("array", [element]) => Some(list_of(inside(element)?)),
         ("map", [key, value]) => Some(map_of(inside(key)?, inside(value)?)),
+        ("struct" | "row", members) if text.ends_with(')') => {
+            let member = |text: &&str| {
+                let (name, kind) = text
+                    .trim()
+                    .strip_prefix('"')
+                    .map_or(text.trim().split_once(' '), |quoted| quoted.split_once('"'))?;
+                Some(inside(kind)?.with_name(name))
+            };
+            members.iter().map(member).collect::<Option<_>>().map(struct_of)
+        }
         ("struct", members) => {
             let member = |text: &&str| {
                 let (name, kind) = match text.trim().strip_prefix('`') {
@@ -31,7 +44,7 @@ fn nested(text: &str, depth: usize) -> Option<Field> {
             };
             members.iter().filter(|member| !member.trim().is_empty()).map(member).collect::<Option<_>>().map(struct_of)
         }
-        _ => None,
+        _ => plain(text).filter(|_| text.ends_with(')')),
     }
 }
 
@@ -71,7 +84,10 @@ fn plain(text: &str) -> Option<Field> {
                 scale.trim().parse::<u8>().ok().filter(|scale| *scale <= precision)?.cast_signed(),
             )
         }
-        "char" => return Some(noting(of_type(DataType::Utf8), PADDED, true)),
+        "char" => return Some(noting(noting(of_type(DataType::Utf8), PADDED, true), LENGTH, sizes)),
+        "varchar" if !sizes.is_empty() && !rest.contains("collate") => {
+            return Some(noting(of_type(DataType::Utf8), LENGTH, sizes));
+        }
         // A collation would change what comparisons mean.
         "string" | "varchar" if !rest.contains("collate") => DataType::Utf8,
         "binary" | "varbinary" | "bytes" => DataType::Binary,

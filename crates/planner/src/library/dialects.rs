@@ -88,7 +88,7 @@ fn trino_subscript(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr
     Ok(Some(check.call(vec![value, is_there])))
 }
 
-/// What is cast to an integer, once its fraction is gone.
+/// What is cast to a number, once `drop_fraction` has dealt with its fraction.
 fn whole(arguments: &[Expr], types: &[DataType], drop_fraction: fn(Vec<Expr>) -> Expr) -> Result<Option<Expr>> {
     match (arguments, types) {
         ([_], [kind]) if kind.is_floating() || kind.is_decimal() => Ok(Some(drop_fraction(arguments.to_vec()))),
@@ -103,8 +103,12 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     vec![
         typed("trino_divide", trino_divide),
         typed("spark_divide", spark_divide),
+        typed("trino_divisor", |arguments, types| {
+            Ok(arguments.first().map(|divisor| if types[0].is_floating() { divisor.clone() } else { nonzero(divisor) }))
+        }),
         typed("view_rounded", |arguments, types| whole(arguments, types, round)),
         typed("view_truncated", |arguments, types| whole(arguments, types, trunc)),
+        typed("view_number", |arguments, types| whole(arguments, types, |mut value| value.swap_remove(0))),
         typed("view_averaged", |arguments, types| match types.iter().any(DataType::is_decimal) {
             true => not_impl_err!("avg of decimals, whose digits depend on the engine, is not supported in a view"),
             false => Ok(arguments.first().cloned()),

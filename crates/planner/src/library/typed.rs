@@ -191,7 +191,9 @@ fn list_concat(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
 fn values_in_map(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr>> {
     let ([map, key], [DataType::Map(..), _]) = (arguments, types) else { return Ok(None) };
     let count = when(array_has(map_keys(map.clone()), key.clone()), lit(1i64)).otherwise(lit(0i64))?;
-    Ok(Some(array_slice(map_extract(map.clone(), key.clone()), lit(1i64), count, None)))
+    when(map.clone().is_not_null(), array_slice(map_extract(map.clone(), key.clone()), lit(1i64), count, None))
+        .end()
+        .map(Some)
 }
 
 fn printf(arguments: &[Expr], _: &[DataType]) -> Result<Option<Expr>> {

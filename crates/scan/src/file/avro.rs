@@ -165,7 +165,7 @@ fn with_ids(fields: &[FieldRef], parent: &Value) -> Vec<Column> {
         if kind["logicalType"] == "map" {
             children = children.pop().map(|pair| pair.children).unwrap_or_default();
         }
-        Column::new(id_of(id), field.clone(), children)
+        Column { is_uuid: kind["logicalType"] == "uuid", ..Column::new(id_of(id), field.clone(), children) }
     };
     fields.iter().enumerate().map(column).collect()
 }

@@ -66,6 +66,9 @@ impl ParquetFile {
         let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options.with_schema(schema.clone()))?;
         let column = |(plain, field): (_, &Arc<Field>)| Column { field: field.clone(), ..Column::from_field(plain) };
         let mut columns: Vec<_> = plain.schema().fields().iter().zip(schema.fields()).map(column).collect();
+        for (column, stored) in columns.iter_mut().zip(plain.parquet_schema().root_schema().get_fields()) {
+            column.is_uuid = stored.get_basic_info().logical_type_ref() == Some(&parquet::basic::LogicalType::Uuid);
+        }
         let notes = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
         let note = |key: &str| {
             notes.clone().find(|note| note.key == key).map(|note| note.value.as_deref().unwrap_or_default())

@@ -35,6 +35,8 @@ pub enum Spelling {
     /// A `strftime` pattern.
     Time(String),
     DecimalComma,
+    /// The first rows look like numbers. A later `007` or `+49` shows that they are codes, and is an error.
+    GuessedNumber,
 }
 
 impl Spelling {
@@ -203,6 +205,11 @@ impl Builder<'_> {
             _ if self.spelling == Some(&Spelling::DecimalComma) => {
                 Spelling::without_decimal_comma(cell).unwrap_or_default().into()
             }
+            _ if self.spelling == Some(&Spelling::GuessedNumber)
+                && matches!(cell.as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..]) =>
+            {
+                "".into()
+            }
             _ => cell.into(),
         }
     }
@@ -226,6 +233,23 @@ impl Builder<'_> {
     fn plain(self, cells: &[Cell<'_>], column: &Column) -> Result<ArrayRef> {
         let texts = || cells.iter().map(|cell| cell.map(|text| self.text(text)));
         let views = || Arc::new(texts().collect::<StringViewArray>()) as ArrayRef;
+        let trimmed = || match self.nesting {
+            Nesting::Flat => {
+                Arc::new(cells.iter().map(|cell| cell.map(|text| self.text(text.trim()))).collect::<StringViewArray>())
+            }
+            // Trino leaves out the zeros before an early year.
+            Nesting::Delimited(_) if column.data_type().is_temporal() => {
+                let padded = |text: Cow<'_, str>| {
+                    "000"
+                        .get(text.find('-').filter(|digits| *digits > 0).map_or(3, |digits| digits - 1)..)
+                        .unwrap_or_default()
+                        .to_owned()
+                        + &text
+                };
+                Arc::new(texts().map(|text| text.map(padded)).collect::<StringViewArray>())
+            }
+            _ => views(),
+        };
         let values = match (column.data_type(), self.spelling) {
             (DataType::Int8, _) => self.each::<Int8Type>(cells, |text| self.integer(text)),
             (DataType::Int16, _) => self.each::<Int16Type>(cells, |text| self.integer(text)),
@@ -244,7 +268,7 @@ impl Builder<'_> {
                     Some(time_patterns::parse(text, pattern)?.and_utc().timestamp_micros())
                 }),
             (DataType::Timestamp(unit, zone), _) => {
-                retag_timestamps(&cast(&views(), &DataType::Timestamp(*unit, None))?, zone.clone())?
+                retag_timestamps(&cast(&trimmed(), &DataType::Timestamp(*unit, None))?, zone.clone())?
             }
             (DataType::Binary, _) => {
                 let is_base64 = |_: &Vec<u8>| !matches!(self.nesting, Nesting::Flat);
@@ -255,21 +279,48 @@ impl Builder<'_> {
                         .collect::<BinaryArray>(),
                 )
             }
+            (decimal, _) if decimal.is_decimal() && cells.iter().flatten().any(|text| text.contains(['e', 'E'])) => {
+                let plain = texts().map(|text| text.and_then(|text| without_exponent(text.trim())));
+                cast(&plain.collect::<StringViewArray>(), decimal)?
+            }
+            (text, _)
+                if text.is_string()
+                    && let (Some(most), Nesting::Delimited(_)) = (column.max_characters, self.nesting) =>
+            {
+                let cut = |text: Cow<'_, str>| text.chars().take(most).collect::<String>();
+                cast(&texts().map(|text| text.map(cut)).collect::<StringViewArray>(), text)?
+            }
             (DataType::Null, _) => return Ok(new_null_array(&DataType::Null, cells.len())),
-            (other, _) => cast(&views(), other)?,
+            (other, _) if other.is_string() => cast(&views(), other)?,
+            (other, _) => cast(&trimmed(), other)?,
         };
         let misfit = || {
-            cells.iter().enumerate().find_map(|(row, cell)| cell.filter(|text| values.is_null(row) && !text.is_empty()))
+            cells
+                .iter()
+                .enumerate()
+                .find_map(|(row, cell)| cell.filter(|text| values.is_null(row) && !text.trim().is_empty()))
         };
         if let Some(text) = (self.is_strict && values.null_count() > 0).then(misfit).flatten() {
             let (name, text): (_, String) = (column.field.name(), text.chars().take(60).collect());
             return Err(failure(format!(
-                "column \"{name}\" has the value {text:?}, which does not fit its type, {}",
-                column.data_type()
+                "column \"{name}\" has the value {text:?}, which does not fit its type; give another, as in types => {{'{name}': 'VARCHAR'}}"
             )));
         }
         conform(&values, column, column, &[])
     }
+}
+
+/// Java writes a small decimal as `1E-10`.
+fn without_exponent(text: &str) -> Option<String> {
+    let Some((number, exponent)) = text.split_once(['e', 'E']) else { return Some(text.to_owned()) };
+    let (sign, number) = number.strip_prefix('-').map_or(("", number), |number| ("-", number));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let exponent = exponent.parse::<i8>().ok().filter(|_| !whole.is_empty())?;
+    let zeros = "0".repeat(exponent.unsigned_abs().into());
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let (whole, fraction) =
+        digits.split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+    Some(format!("{sign}0{}.{fraction}0", whole.trim_start_matches('0')))
 }
 
 #[derive(serde::Deserialize)]

@@ -3,6 +3,7 @@
 use std::io::{self, Cursor, Read};
 
 use bytes::{Buf, Bytes};
+use flate2::bufread::ZlibDecoder;
 
 /// Hadoop's buffers are far smaller.
 const MAX_BLOCK_BYTES: usize = 256 << 20;
@@ -43,12 +44,17 @@ impl Codec {
         Ok(match self {
             Self::None => Box::new(stored),
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
-            Self::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
+            Self::Deflate => Box::new(ZlibStreams(ZlibDecoder::new(stored))),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(stored)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
             // These two have a framing of their own, and Hadoop's.
             Self::Snappy if bytes.starts_with(b"\xff\x06\0\0sNaPpY") => Box::new(snap::read::FrameDecoder::new(stored)),
-            Self::Lz4 if bytes.starts_with(b"\x04\x22\x4d\x18") => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
+            Self::Lz4 if bytes.starts_with(b"\x04\x22\x4d\x18") => {
+                // The decoder does not miss the mark at the end, which stands before a checksum if the flags announce one.
+                let checksum = bytes.get(4).map_or(0, |flags| usize::from(flags & 4));
+                let has_end = bytes[..bytes.len() - checksum].ends_with(&[0; 4]);
+                Box::new(lz4_flex::frame::FrameDecoder::new(stored).chain(Ending { is_whole: has_end }))
+            }
             Self::Snappy => blocks(|chunk, most| {
                 let mut decoded = vec![0; snap::raw::decompress_len(chunk).ok().filter(|length| *length <= most)?];
                 snap::raw::Decoder::new().decompress(chunk, &mut decoded).ok().map(|_| decoded)
@@ -58,6 +64,32 @@ impl Codec {
                 return Err(io::Error::other(format!("its compression, {name}, is not supported")));
             }
         })
+    }
+}
+
+struct Ending {
+    is_whole: bool,
+}
+
+impl Read for Ending {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        if self.is_whole { Ok(0) } else { Err(io::Error::other("it is truncated")) }
+    }
+}
+
+/// One after another, as in files that were joined.
+struct ZlibStreams(ZlibDecoder<Cursor<Bytes>>);
+
+impl Read for ZlibStreams {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(buffer)? {
+                0 if !buffer.is_empty() && self.0.get_ref().has_remaining() => {
+                    self.0 = ZlibDecoder::new(self.0.get_ref().clone())
+                }
+                count => return Ok(count),
+            }
+        }
     }
 }
 

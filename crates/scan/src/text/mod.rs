@@ -18,7 +18,7 @@ use lakemoor_storage::Storage;
 
 use self::cells::{Builder, Cell, Nesting};
 pub use self::cells::{Spelling, values_from_json, values_from_text};
-use self::codec::Codec;
+pub use self::codec::Codec;
 pub use self::records::{Csv, Delimited, header_names};
 use crate::file::{BATCH_ROWS, Batches, Source};
 use crate::{Column, Layout, StoredFile};

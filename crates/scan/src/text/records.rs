@@ -137,6 +137,11 @@ impl Csv {
         self.parser(text).into_records().map_while(Result::ok).filter(|record| !is_empty(record))
     }
 
+    pub fn has_row_of_separators(&self, text: &str, skipped: usize) -> bool {
+        let is_separator = |byte| byte == self.delimiter;
+        text.lines().skip(skipped).any(|line| !line.is_empty() && line.bytes().all(is_separator))
+    }
+
     /// How many lines of `text` stand before one of the records that [`Self::records`] gave for it.
     pub fn lines_before(&self, text: &str, skipped: usize, record: &StringRecord) -> usize {
         let mut rest = text.as_bytes();
@@ -216,7 +221,8 @@ impl<R: Read> CsvReader<R> {
     }
 
     fn is_blank(&self, record: &StringRecord) -> bool {
-        is_empty(record) && (self.awaits_header || self.syntax.skips_empty_rows && record.len() > 1)
+        let is_row = record.len() >= self.width && (self.width == 1 || !self.syntax.skips_empty_rows);
+        is_empty(record) && (self.awaits_header || !is_row)
     }
 
     fn misfit(&self, cause: String) -> ArrowError {
