@@ -41,7 +41,7 @@ def test_every_type_comes_back(lakemoor: Lakemoor, lake: Lake, out: Path, kind: 
     read = f"FROM read_{kind}('{file}'{columns})"
     if kind != "json" or not name.startswith("decimal"):  # DuckDB reads JSON's numbers as doubles
         assert_same_rows(ask_duckdb(read), sample.rows())
-    if kind != "csv" or name not in NESTED:
+    if kind == "parquet" or name not in ("map", "struct"):  # `columns` cannot spell those
         assert_same_rows(lakemoor.arrow(read), sample.rows())
 
 
@@ -138,6 +138,7 @@ def test_a_file_can_be_rewritten_from_itself(lakemoor: Lakemoor, out: Path, kind
     ("target", "phrase"),
     [
         ("a.csv' (COMPRESSION gzip)", ".gz"),
+        ("a.csv.bz2'", ".gz"),
         ("a' (FORMAT orc)", "parquet, csv and json"),
         ("a.csv' (DELIMETER ';')", "delimiter"),
         ("a.parquet' (COMPRESSION rar)", "compression"),

@@ -122,6 +122,16 @@ def test_commas_in_text_are_not_the_separator(lakemoor: Lakemoor, read: Reader) 
     assert lakemoor.arrow(read("1;2,5\n2;3,5\n")).to_pydict() == {"column0": [1, 2], "column1": [2.5, 3.5]}
 
 
+def test_one_files_decimal_comma_holds_for_all(lakemoor: Lakemoor, read: Reader) -> None:
+    read("v;id\n1,5;1\n", name="a.csv")
+    rows = read("v;id\n2.000;2\n", name="b.csv").replace("b.csv", "*.csv")
+    assert lakemoor.column(f"{rows} ORDER BY id") == [1.5, 2000]
+
+
+def test_a_first_row_that_fits_the_given_columns_is_data(lakemoor: Lakemoor, read: Reader) -> None:
+    assert lakemoor.column(read("N/A,c\n4,d\n", ", columns => {'x': 'VARCHAR', 'y': 'VARCHAR'}")) == ["N/A", "4"]
+
+
 def test_long_identifiers_keep_every_digit(lakemoor: Lakemoor, read: Reader) -> None:
     assert str(lakemoor.column(read("card,n\n89014103211118510720,1\n"))[0]) == "89014103211118510720"
 

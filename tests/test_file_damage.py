@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -58,6 +59,21 @@ def test_damaged_compressed_text(lakemoor: Lakemoor, tmp_path: Path, kind: str, 
     file = tmp_path / f"a.{kind}.{codec}"
     file.write_bytes(DAMAGE[damage](CODECS[codec](save(tmp_path / f"a.{kind}", **COLUMNS).read_bytes())))
     lakemoor.run(summary(kind, file)).failed(file.name)
+
+
+def test_an_lz4_frame_without_its_end(lakemoor: Lakemoor, tmp_path: Path) -> None:
+    file, frame = tmp_path / "a.csv.lz4", pa.compress(b"id,name\n1,a\n", "lz4", asbytes=True)
+    file.write_bytes(frame)
+    assert lakemoor.rows(summary("csv", file)) == [{"total": 1, "name": "a"}]
+    file.write_bytes(frame[:-4])
+    lakemoor.run(summary("csv", file)).failed(file.name)
+
+
+def test_a_second_deflate_stream_is_read_or_named(lakemoor: Lakemoor, tmp_path: Path) -> None:
+    file = tmp_path / "a.csv.deflate"
+    file.write_bytes(zlib.compress(b"id,name\n1,a\n") + zlib.compress(b"2,b\n"))
+    outcome = lakemoor.run(summary("csv", file))
+    assert outcome.results == [[{"total": 3, "name": "b"}]] if outcome.status == 0 else outcome.failed(file.name)
 
 
 @pytest.mark.parametrize("rows_before", [2, 200_000])

@@ -1,6 +1,7 @@
 """Which files `read_parquet` and its like find, and how they put them together."""
 
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import boto3
@@ -113,9 +114,9 @@ def test_partitions_need_the_same_keys_and_can_be_turned_off(lakemoor: Lakemoor,
     lakemoor.run(f"FROM read_parquet('{folder}', hive_partitioning => true)").failed("b.parquet")
 
 
-def test_a_partition_that_the_file_also_holds_is_one_column(lakemoor: Lakemoor, folder: Path) -> None:
-    save(folder / "n=1/a.parquet", id=[7], n=[1])
-    assert_as_duckdb(lakemoor, f"FROM read_parquet('{folder}/*/*.parquet')")
+def test_a_partition_that_the_file_also_holds_has_the_files_value(lakemoor: Lakemoor, folder: Path) -> None:
+    save(folder / "n=1/a.parquet", id=[1], n=[7])
+    assert lakemoor.rows(f"SELECT * FROM read_parquet('{folder}') WHERE n = 7") == [{"id": 1, "n": 7}]
 
 
 @every_format
@@ -150,6 +151,21 @@ def test_a_later_files_values_are_never_narrowed(lakemoor: Lakemoor, folder: Pat
     save(folder / f"b.{kind}", id=[2.5])
     outcome = lakemoor.run(f"SELECT max(id) AS id FROM read_{kind}('{folder}')")
     assert outcome.results == [[{"id": 2.5}]] if outcome.status == 0 else outcome.failed(f"b.{kind}")
+
+
+def test_union_by_name_keeps_every_digit_and_member(lakemoor: Lakemoor, folder: Path) -> None:
+    rows = [{"v": Decimal("12345678901234567890.12"), "s": {"x": 1}}, {"v": 2**53 + 1, "s": {"x": 2, "y": 3}}]
+    for name, row in zip("ab", rows, strict=True):
+        save(folder / f"{name}.parquet", v=[row["v"]], s=[row["s"]])
+    rows[0]["s"]["y"] = None
+    assert lakemoor.rows(f"FROM read_parquet('{folder}', union_by_name = true) ORDER BY v DESC") == rows
+
+
+@pytest.mark.parametrize(("marker", "phrase"), [("_delta_log", "delta_scan"), ("_spark_metadata", "Spark stream")])
+def test_a_folder_with_a_log_is_refused(lakemoor: Lakemoor, folder: Path, marker: str, phrase: str) -> None:
+    save(folder / "a.parquet", id=[1])
+    save(folder / marker / "0.json", id=[1])
+    lakemoor.run(ids(f"'{folder}'")).failed(phrase)
 
 
 def test_filename(lakemoor: Lakemoor, folder: Path) -> None:

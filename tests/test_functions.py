@@ -9,6 +9,7 @@ import pytest
 from duckdb import DuckDBPyConnection
 
 from bench.peers.duckdb_connection import connect, literal
+from tests.support.files import assert_as_duckdb
 from tests.support.lakemoor import Lakemoor
 
 PLACEHOLDER = re.compile(r"@(\w+)")
@@ -105,3 +106,9 @@ def test_a_call_gives_the_expected_answers(
         if found != wanted
     ]
     assert not differences, "\n".join(differences)
+
+
+@pytest.mark.parametrize("call", ["max_by(x, y)", "arg_min(x, y)", "count_if(x > 1)", "approx_count_distinct(x)"])
+def test_aggregates(lakemoor: Lakemoor, call: str) -> None:
+    rows = "(VALUES (1, 1, 5), (1, 2, 3), (1, NULL, 9), (1, 4, NULL), (2, 1, NULL)) t(g, x, y)"
+    assert_as_duckdb(lakemoor, f"SELECT g, {call} AS answer FROM {rows} GROUP BY g")
