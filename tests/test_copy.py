@@ -41,7 +41,7 @@ def test_every_type_comes_back(lakemoor: Lakemoor, lake: Lake, out: Path, kind: 
     read = f"FROM read_{kind}('{file}'{columns})"
     if kind != "json" or not name.startswith("decimal"):  # DuckDB reads JSON's numbers as doubles
         assert_same_rows(ask_duckdb(read), sample.rows())
-    if kind == "parquet" or name not in ("map", "struct"):  # `columns` cannot spell those
+    if kind != "csv" or name not in NESTED:
         assert_same_rows(lakemoor.arrow(read), sample.rows())
 
 

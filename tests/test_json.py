@@ -34,6 +34,8 @@ AS_DUCKDB = {
     "dates": ('{"day": "2024-02-29", "at": "2024-02-29 13:05:09"}', ""),
     "odd-keys": ('{"a.b": 1, "two words": 2, "Größe": 3}', ""),
     "columns": ('{"a": 1, "b": 2.25, "c": 3}', ", columns = {'b': 'DECIMAL(9,2)', 'a': 'VARCHAR', 'z': 'DATE'}"),
+    "nested-columns": ('{"a": [1], "b": {"x": 2}}', ", columns = {'a': 'INTEGER[]', 'b': 'STRUCT(x DOUBLE)'}"),
+    "map-column": ('{"a": {"x": 1, "y": 2}}', ", columns = {'a': 'MAP(VARCHAR, INTEGER)'}"),
     "list-column": ('{"a": [1], "b": {"x": 2}}', ", columns = {'a': 'DOUBLE[]'}"),
     "object-as-text": ('{"a": {"x":[1,2]}}', ", columns = {'a': 'VARCHAR'}"),
 }

@@ -147,9 +147,13 @@ impl Planning {
         let malformed = || Error::invalid(format!("option \"{option}\" must have the form {{'name': 'TYPE', ...}}"));
         let Expr::Dictionary(entries) = value else { return Err(malformed()) };
         let column = |entry: &datafusion::sql::sqlparser::ast::DictionaryField| {
-            let name =
-                self.constant(&entry.value)?.try_as_str().flatten().map(parse_type_name).ok_or_else(malformed)??;
-            Ok(Field::new(&entry.key.value, self.data_type(name)?, true))
+            let spelled = self.constant(&entry.value)?;
+            let spelled = spelled.try_as_str().flatten().ok_or_else(malformed)?;
+            // A cast has no spelling for a map, nor the one of `DESCRIBE` for a struct.
+            match lakemoor_formats::parse_type(spelled) {
+                nested if nested.data_type().is_nested() => Ok(nested.with_name(&entry.key.value)),
+                _ => Ok(Field::new(&entry.key.value, self.data_type(parse_type_name(spelled)?)?, true)),
+            }
         };
         entries.iter().map(column).collect()
     }
