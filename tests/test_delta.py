@@ -197,6 +197,13 @@ class TestPaths:
         clone.amend(0, "add", path=source.as_uri())
         assert lakemoor.column(select(clone)) == [1, 2]
 
+    def test_a_table_on_s3_may_not_name_a_local_file(self, lakemoor: Lakemoor, tmp_path: Path) -> None:
+        table = Delta(tmp_path / "clicks", ids([1, 2]))
+        table.amend(0, "add", path=table.data_file(0).as_uri())
+        location = upload(table.folder)
+        secret = storage_secret("keys", S3.of("S3").options, location)
+        lakemoor.run(secret, f"SELECT * FROM delta_scan('{location}')").failed("clicks", "local")
+
     def test_a_new_commit_on_s3_is_seen(self, lakemoor: Lakemoor, table: Delta) -> None:
         location = upload(table.folder)
         total = f"SELECT sum(id) AS total FROM delta_scan('{location}')"

@@ -1,5 +1,6 @@
 """A damaged Delta, Paimon or Hudi table gives an error that names the file, and never a partial answer."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -140,6 +141,15 @@ def test_an_avro_file_cut_between_blocks(lakemoor: Lakemoor, copy: Callable, nam
     sample, file = copy(name)
     os.truncate(file, block_ends(file.read_bytes())[-2])
     sample.assert_refused(lakemoor, file.name)
+
+
+def test_a_manifest_list_of_unrecorded_size_cut_between_blocks(lakemoor: Lakemoor, copy: Callable) -> None:
+    sample, file = copy("paimon/base-list")
+    snapshot = json.loads(sample.files["snapshot"].read_text())
+    sample.files["snapshot"].write_text(json.dumps({k: v for k, v in snapshot.items() if not k.endswith("ListSize")}))
+    assert sorted(lakemoor.column(sample.select())) == [1, 2, 3]
+    os.truncate(file, block_ends(file.read_bytes())[0])
+    sample.assert_refused(lakemoor, "clicks")
 
 
 def test_a_deletion_vector_with_a_changed_bit(lakemoor: Lakemoor, copy: Callable) -> None:

@@ -93,6 +93,14 @@ def test_slices_older_than_the_active_timeline_are_committed(lakemoor: Lakemoor,
     assert_holds(lakemoor, table, [2, 3, 10])
 
 
+def test_slices_archived_past_a_savepoint_are_committed(lakemoor: Lakemoor, table: HudiTable) -> None:
+    (table.timeline / f"{T1}.savepoint").touch()
+    table.commit(T2, table.write(T2, "a-0", ids([10])))
+    table.commit(T3, table.write(T3, "c-0", ids([3])))
+    archive(table, T2)
+    assert_holds(lakemoor, table, [2, 3, 10])
+
+
 def test_a_pending_instant_before_the_first_commit_is_not_archived(lakemoor: Lakemoor, table: HudiTable) -> None:
     table.begin(T2)
     table.write(T2, "a-0", ids([10]))
