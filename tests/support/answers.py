@@ -39,12 +39,21 @@ class Answer:
     def table(self) -> pa.Table:
         assert not self.error, self.error
         kind = self.reply["type"]
-        return pa.Table.from_pylist([_value(row, kind) for row in self.reply["rows"]], pa.schema(_arrow(kind)))
+        return plain(pa.Table.from_pylist([_value(row, kind) for row in self.reply["rows"]], pa.schema(_arrow(kind))))
 
 
 def plain(table: pa.Table) -> pa.Table:
-    """In the types of `Answer.table`: one layout for each, and timestamps as UTC without a zone."""
-    return pa.Table.from_pylist(table.to_pylist(), pa.schema(_plain(pa.struct(table.schema))))
+    """In the types of `Answer.table`: one layout for each, maps in order, and timestamps as UTC without a zone."""
+    return pa.Table.from_pylist(_sort_maps(table.to_pylist()), pa.schema(_plain(pa.struct(table.schema))))
+
+
+def _sort_maps(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _sort_maps(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        items = type(value)(map(_sort_maps, value))
+        return sorted(items, key=lambda entry: entry[0]) if items and isinstance(items[0], tuple) else items
+    return value
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

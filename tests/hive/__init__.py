@@ -1,0 +1,1 @@
+"""Hive tables and views that are made from the specifications, without Spark or Trino."""
