@@ -177,14 +177,16 @@ def test_one_denied_schema_is_a_notice(lakemoor: Lakemoor, fake: FakeRest) -> No
     assert lakemoor.rows(fake.attach(), "SELECT * FROM fake.s.a") == []
 
 
-def test_tables_of_other_formats_are_one_notice(lakemoor: Lakemoor, tmp_path: Path) -> None:
+def test_a_table_without_a_location_is_listed_and_its_columns_are_a_notice(lakemoor: Lakemoor, tmp_path: Path) -> None:
     with FakeUnity(tmp_path) as unity:
         write(unity.catalog, "s.t", ids([1]))
         unity.details = {("s", name): {"data_source_format": "DELTA"} for name in "abc"}
         formats = f"SELECT table_format FROM information_schema.tables WHERE {OURS} ORDER BY table_name"
         outcome = lakemoor.run(*unity.statements(), formats, COLUMNS).succeeded()
     assert [[*row.values()] for rows in outcome.results[2:] for row in rows] == [*[["delta"]] * 3, ["iceberg"], ["s.t"]]
-    assert len(outcome.stderr.splitlines()) == 1
+    assert [f"fake.s.{name}" in line for name, line in zip("abc", outcome.stderr.splitlines(), strict=True)] == [
+        True
+    ] * 3
 
 
 @pytest.mark.parametrize(
