@@ -41,19 +41,20 @@ def test_every_table_is_listed_with_its_format(lakemoor: Lakemoor, glue: FakeGlu
 
 
 @pytest.mark.usefixtures("_every_format")
-@pytest.mark.parametrize("statement", ["SELECT * FROM {}", "INSERT INTO {} VALUES (1)", "DROP TABLE {}"])
-def test_other_formats_are_refused_by_name(lakemoor: Lakemoor, glue: FakeGlue, statement: str) -> None:
-    for name in ("iceberg_view", "spark_delta", "paimon_by_input", "hudi_merge_on_read", "acid", "symlink"):
+@pytest.mark.parametrize("statement", ["INSERT INTO {} VALUES (1)", "DROP TABLE {}"])
+def test_changes_to_other_formats_are_refused_by_name(lakemoor: Lakemoor, glue: FakeGlue, statement: str) -> None:
+    for name in ("hive_view", "spark_delta", "paimon_by_input", "hudi_merge_on_read", "acid", "symlink"):
         glue.put_table("s", glue.tables()[name] | {"Name": "other"})
-        lakemoor.run(glue.attach(), statement.format("glue.s.other")).failed("other", FORMATS[name])
+        outcome = lakemoor.run(glue.attach(), statement.format("glue.s.other")).failed("other")
+        assert FORMATS[name] in outcome.stderr.lower()
     assert glue.received("UpdateTable") + glue.received("DeleteTable") == []
 
 
 @pytest.mark.usefixtures("_every_format")
-def test_other_formats_have_no_columns_and_share_one_notice(lakemoor: Lakemoor, glue: FakeGlue) -> None:
+def test_refused_tables_have_no_columns_and_are_named(lakemoor: Lakemoor, glue: FakeGlue) -> None:
     outcome = lakemoor.run(glue.attach(), COLUMNS).succeeded()
-    assert first_column(outcome.results[-1]) == ["orders"]
-    assert len(outcome.stderr.splitlines()) == 1
+    assert {"orders", "plain", "acid"} & set(first_column(outcome.results[-1])) == {"orders", "plain"}
+    assert "glue.s.acid" in outcome.stderr
 
 
 def test_an_iceberg_table_is_read_from_its_metadata_whatever_else_glue_says(lakemoor: Lakemoor, glue: FakeGlue) -> None:

@@ -60,10 +60,10 @@ def test_a_delta_table_is_refused_by_its_format(lakemoor: Lakemoor, unity: FakeU
     assert unity.counts()["drop_table"] == 0
 
 
-def test_a_delta_table_with_iceberg_reads_is_read(lakemoor: Lakemoor, unity: FakeUnity) -> None:
+def test_the_iceberg_copy_of_a_delta_table_is_not_read(lakemoor: Lakemoor, unity: FakeUnity) -> None:
     properties = {"delta.universalFormat.enabledFormats": "iceberg"}
     unity.details["s", "t"] = {"data_source_format": "DELTA", "properties": properties}
-    assert lakemoor.column(*unity.statements(), SELECT) == [7]
+    lakemoor.run(*unity.statements(), SELECT).failed("delta", "no location")
 
 
 def test_the_kind_of_a_table_may_be_in_its_manifest(lakemoor: Lakemoor, unity: FakeUnity) -> None:

@@ -115,7 +115,9 @@ impl Log {
                 return Ok(CachedLog(None));
             }
             Err(error) if *version != Version::Current && error.kind == ErrorKind::Corrupt => {
-                return Err(error.context("it has no such version, or that version cannot be read"));
+                let wanted =
+                    if let Version::Snapshot(number) = version { number.to_string() } else { "as old as that".into() };
+                return Err(error.context(format!("it has no version {wanted}, or that version cannot be read")));
             }
             snapshot => snapshot?,
         };
