@@ -1,0 +1,1 @@
+"""`lakemoor serve`, through the clients that people already have."""
