@@ -12,6 +12,8 @@ pub enum ErrorKind {
     Unauthenticated,
     Denied,
     Throttled,
+    /// Past a stated limit of size.
+    TooLarge,
     /// No reply came from a service.
     Unreachable,
     /// A service is failing.
@@ -26,6 +28,35 @@ pub enum ErrorKind {
     UnknownOutcome,
     Cancelled,
     Internal,
+}
+
+impl ErrorKind {
+    const NAMES: [(Self, &str); 15] = [
+        (Self::Invalid, "invalid"),
+        (Self::NotFound, "not_found"),
+        (Self::AlreadyExists, "already_exists"),
+        (Self::Unauthenticated, "unauthenticated"),
+        (Self::Denied, "denied"),
+        (Self::Throttled, "throttled"),
+        (Self::TooLarge, "too_large"),
+        (Self::Unreachable, "unreachable"),
+        (Self::Unavailable, "unavailable"),
+        (Self::Corrupt, "corrupt"),
+        (Self::Unsupported, "unsupported"),
+        (Self::Conflict, "conflict"),
+        (Self::UnknownOutcome, "unknown_outcome"),
+        (Self::Cancelled, "cancelled"),
+        (Self::Internal, "internal"),
+    ];
+
+    /// As clients see it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(kind, _)| *kind == self).map_or("internal", |(_, name)| name)
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::NAMES.iter().find(|(_, own)| *own == name).map_or(Self::Internal, |(kind, _)| *kind)
+    }
 }
 
 /// A place in a statement. Lines and columns count characters from 1.
@@ -75,6 +106,17 @@ impl Error {
 
     pub fn internal(cause: impl Display) -> Self {
         Self::new(ErrorKind::Internal, cause.to_string())
+    }
+
+    /// What a panic becomes. Its own message could quote data.
+    pub fn crashed() -> Self {
+        Self::internal("an internal error stopped the statement")
+            .hint("Run it again with LAKEMOOR_DEBUG=1, and report what it prints.")
+    }
+
+    /// One of ours that a library has wrapped in its own.
+    pub fn within<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Self> {
+        std::iter::successors(Some(error), |cause| cause.source()).find_map(|cause| cause.downcast_ref())
     }
 
     pub fn is_outage(&self) -> bool {

@@ -1,6 +1,8 @@
-//! What every other crate shares: names, secrets, options and the error type.
+//! What every other crate shares: names, callers, guards, secrets, options and the error type.
 
+mod caller;
 mod error;
+mod guard;
 pub mod names;
 pub mod options;
 mod renewing;
@@ -8,7 +10,9 @@ mod scope;
 mod secret;
 pub mod time_patterns;
 
+pub use caller::Caller;
 pub use error::{Error, ErrorKind, Position, Result, describe_causes, found};
+pub use guard::{Allowances, AllowedHost, Guard};
 pub use names::{Namespace, TableName};
 pub use renewing::{Lease, Renewing};
 pub use scope::Scope;

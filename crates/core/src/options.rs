@@ -15,6 +15,10 @@ pub enum OptionType {
     Flag,
     Duration,
     List,
+    /// A whole number above 0.
+    Count,
+    /// Bytes, with or without a unit.
+    Size,
 }
 
 /// One row of an option table. `key` is in lower case with underscores.
@@ -55,6 +59,7 @@ enum Value {
     Flag(bool),
     Duration(Duration),
     List(Vec<String>),
+    Number(usize),
 }
 
 /// Keys ignore case and treat `-` as `_`.
@@ -109,6 +114,14 @@ impl Options {
         if let Value::Duration(duration) = self.0.get(key)? { Some(*duration) } else { None }
     }
 
+    pub fn number(&self, key: &str) -> Option<usize> {
+        if let Value::Number(number) = self.0.get(key)? { Some(*number) } else { None }
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
     pub fn list(&self, key: &str) -> Option<&[String]> {
         if let Value::List(list) = self.0.get(key)? { Some(list) } else { None }
     }
@@ -134,6 +147,9 @@ fn convert(kind: OptionType, raw: RawValue) -> Result<Value, &'static str> {
         RawValue::Many(_) => return Err("a single value, not a list"),
     };
     let trimmed = text.expose().trim();
+    // Any larger number means the same, and sums of these cannot overflow.
+    let number =
+        |given: Option<u64>| given?.min(1 << 56).try_into().ok().filter(|number| *number > 0).map(Value::Number);
     match kind {
         OptionType::Text | OptionType::Credential => Ok(Value::Text(text)),
         OptionType::Url => parse_url(trimmed).map(|_| Value::Text(trimmed.trim_end_matches('/').into())),
@@ -143,6 +159,10 @@ fn convert(kind: OptionType, raw: RawValue) -> Result<Value, &'static str> {
             Err(_) => humantime::parse_duration(trimmed).map_err(|_| "a duration such as 30s or 5m"),
         }
         .map(Value::Duration),
+        OptionType::Count => number(trimmed.parse().ok()).ok_or("a whole number above 0"),
+        OptionType::Size => {
+            number(trimmed.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64())).ok_or("a size such as 4MB")
+        }
         OptionType::List => Ok(Value::List(trimmed.split(',').map(|item| item.trim().to_owned()).collect())),
     }
 }

@@ -44,12 +44,13 @@ fn namespace_of(parts: &[String]) -> Namespace {
 
 impl Session {
     pub(crate) fn catalogs(&self) -> Vec<Mounted> {
-        let external =
-            self.engine.catalogs.iter().cloned().chain(self.state.lock().attached.clone()).map(Mounted::External);
+        let (user, state) = (self.user(), self.state.lock());
+        let discovered = state.discovered.iter().map(|found| &found.catalog);
+        let external = user.catalogs.iter().chain(&state.attached).chain(discovered).cloned().map(Mounted::External);
         [Mounted::System, Mounted::Scratch].into_iter().chain(external).collect()
     }
 
-    fn find_catalog(&self, name: &str) -> Result<Option<Mounted>> {
+    pub(crate) fn find_catalog(&self, name: &str) -> Result<Option<Mounted>> {
         let catalogs = self.catalogs();
         let by_id = || catalogs.iter().find(|catalog| names::catalog_id(catalog.name()) == names::catalog_id(name));
         Ok(names::find("catalog", name, &catalogs, |catalog| catalog.name())?.or_else(by_id).cloned())
@@ -63,6 +64,16 @@ impl Session {
         })
     }
 
+    /// Like [`Self::catalog`], but an unknown name may be discovered.
+    pub(crate) async fn reach_catalog(&self, name: &str) -> Result<Mounted> {
+        self.discover(name, None).await?;
+        self.catalog(name)
+    }
+
+    pub fn catalog_names(&self) -> Vec<String> {
+        self.catalogs().iter().map(|catalog| catalog.name().to_owned()).collect()
+    }
+
     pub(crate) fn current(&self) -> Result<(Mounted, Namespace)> {
         let (catalog, namespace) = {
             let state = self.state.lock();
@@ -72,18 +83,18 @@ impl Session {
     }
 
     /// Splits a schema's name. With several parts, the first is its catalog.
-    pub(crate) fn locate_schema(&self, parts: &[String]) -> Result<(Mounted, Namespace)> {
+    pub(crate) async fn locate_schema(&self, parts: &[String]) -> Result<(Mounted, Namespace)> {
         match parts {
             [] => self.current(),
             [_] => Ok((self.current()?.0, namespace_of(parts))),
-            [catalog, levels @ ..] => Ok((self.catalog(catalog)?, namespace_of(levels))),
+            [catalog, levels @ ..] => Ok((self.reach_catalog(catalog).await?, namespace_of(levels))),
         }
     }
 
     /// Like [`Self::locate_schema`], but a lone name that is no schema of the current catalog may be a catalog.
     /// The namespace is then `None`.
     pub(crate) async fn locate_schema_or_catalog(&self, parts: &[String]) -> Result<(Mounted, Option<Namespace>)> {
-        let (current, namespace) = self.locate_schema(parts)?;
+        let (current, namespace) = self.locate_schema(parts).await?;
         if let [name] = parts
             && let Some(catalog) = self.find_catalog(name)?
         {
@@ -102,7 +113,14 @@ impl Session {
         if schema.is_empty() && self.scratch_table(table).is_ok() {
             return Ok((Mounted::Scratch, Mounted::Scratch.default_namespace().table(table)));
         }
-        let (catalog, namespace) = self.locate_schema_or_catalog(schema).await?;
+        let (catalog, namespace) = match schema {
+            [catalog, levels @ ..] if !levels.is_empty() => {
+                let without_suffix = table.split('$').next().unwrap_or(table);
+                self.discover(catalog, Some(namespace_of(levels).table(without_suffix))).await?;
+                (self.catalog(catalog)?, Some(namespace_of(levels)))
+            }
+            _ => self.locate_schema_or_catalog(schema).await?,
+        };
         let namespace = namespace.unwrap_or_else(|| catalog.default_namespace());
         let namespace = if matches!(catalog, Mounted::External(_)) {
             namespace

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use datafusion::datasource::empty::EmptyTable;
 use iceberg::spec::{NestedField, Schema, Transform};
 use itertools::Itertools;
@@ -15,8 +16,9 @@ use lakemoor_scan::{Column, FileTable};
 use crate::sql::{quote_name, quote_text};
 
 #[derive(Clone)]
-pub(crate) struct ColumnDescription {
+pub struct ColumnDescription {
     pub name: String,
+    pub field: FieldRef,
     pub data_type: String,
     pub is_nullable: bool,
     pub default: Option<String>,
@@ -24,12 +26,12 @@ pub(crate) struct ColumnDescription {
 }
 
 impl ColumnDescription {
-    pub fn all_of(schema: &Schema) -> Result<Vec<Self>> {
+    pub(crate) fn all_of(schema: &Schema) -> Result<Vec<Self>> {
         schema.as_struct().fields().iter().map(|field| Self::of(field)).collect()
     }
 
     /// A view's are those that it was made with, so its query is not planned.
-    pub async fn of_entry(entry: Entry) -> Result<Vec<Self>> {
+    pub(crate) async fn of_entry(entry: Entry) -> Result<Vec<Self>> {
         let schema = match entry {
             Entry::Iceberg(entry) => return Self::all_of(entry.metadata.table.current_schema()),
             Entry::View(view) => {
@@ -40,7 +42,8 @@ impl ColumnDescription {
                     } else {
                         kind.to_uppercase()
                     };
-                    Self { name: name.clone(), data_type, is_nullable: true, default: None, comment: None }
+                    let field = Arc::new(field.with_name(name));
+                    Self { name: name.clone(), field, data_type, is_nullable: true, default: None, comment: None }
                 };
                 return Ok(view.columns.iter().map(column).collect());
             }
@@ -60,6 +63,7 @@ impl ColumnDescription {
             default.and_then(|value| arrow::util::display::array_value_to_string(&value.to_array().ok()?, 0).ok());
         Ok(Self {
             name: field.name.clone(),
+            field: column.field.clone(),
             data_type: type_name(&column),
             is_nullable: !field.required,
             default,
@@ -69,7 +73,7 @@ impl ColumnDescription {
 
     /// For a result that is not an Iceberg table.
     pub fn from_arrow(schema: &arrow::datatypes::Schema) -> Vec<Self> {
-        let describe = |field: &arrow::datatypes::FieldRef| {
+        let describe = |field: &FieldRef| {
             let is_plain = !field.data_type().is_nested() && !field.data_type().is_string();
             let column = field_from_arrow(field.name(), field, true, &mut 0)
                 .and_then(|field| query_column(&field, "UTC"))
@@ -78,6 +82,7 @@ impl ColumnDescription {
             let data_type = column.map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
             Self {
                 name: field.name().clone(),
+                field: field.clone(),
                 data_type,
                 is_nullable: field.is_nullable(),
                 default: None,

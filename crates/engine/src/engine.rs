@@ -1,14 +1,18 @@
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use lakemoor_core::options::Options;
-use lakemoor_core::{Notify, Result};
-use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, NamedCatalog, Origin, PathStorage, Secret};
+use lakemoor_core::{Allowances, Result};
+use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, Discovery, NamedCatalog, Origin, PathStorage, Secret};
 use lakemoor_storage::MetadataCache;
+use parking_lot::Mutex;
 
-use crate::Session;
 use crate::errors::from_datafusion;
+use crate::planning::initial_state;
+use crate::query_log::QueryLog;
 
 const METADATA_CACHE_BYTES: usize = 256 << 20;
 const WRITER_BYTES: usize = 512 << 20;
@@ -26,12 +30,16 @@ pub struct EngineOptions {
 pub struct Engine {
     pub(crate) catalogs: Vec<Arc<NamedCatalog>>,
     pub(crate) secrets: Vec<Arc<Secret>>,
-    /// Serves the paths that no secret covers.
     pub(crate) default_storage: PathStorage,
     pub(crate) default_catalog: String,
     pub(crate) cache: MetadataCache,
-    pub(crate) runtime: Arc<RuntimeEnv>,
-    pub(crate) threads: usize,
+    pub(crate) discovery: Option<Discovery>,
+    pub(crate) allowances: Arc<Allowances>,
+    /// By user.
+    pub(crate) query_logs: Mutex<HashMap<String, Weak<QueryLog>>>,
+    /// The functions and rules, which each statement starts from.
+    pub(crate) datafusion: SessionState,
+    pub(crate) max_scratch_size: usize,
     pub(crate) writer_memory: usize,
 }
 
@@ -63,15 +71,13 @@ impl Engine {
             secrets: config.secrets,
             default_storage: config.storage,
             default_catalog: config.default_catalog.unwrap_or("home".into()),
-            runtime: runtime.build_arc().map_err(from_datafusion)?,
+            discovery: config.discovery,
+            allowances: Arc::new(config.allowances),
+            query_logs: Mutex::default(),
+            datafusion: initial_state(threads, runtime.build_arc().map_err(from_datafusion)?)?,
+            max_scratch_size: config.limits.max_scratch_size,
             writer_memory: share(WRITER_BYTES, 4),
             cache,
-            threads,
         }))
-    }
-
-    /// `notify` receives the session's notices as they arise.
-    pub fn session(self: &Arc<Self>, notify: Notify) -> Result<Arc<Session>> {
-        Session::new(self.clone(), notify).map(Arc::new)
     }
 }

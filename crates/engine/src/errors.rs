@@ -46,9 +46,7 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
     let span = first.diagnostic().and_then(|diagnostic| diagnostic.span).filter(|span| span.start.line > 0);
     let position = span.map(|span| Position { line: span.start.line as usize, column: span.start.column as usize });
     let root = first.find_root();
-    let ours = std::iter::successors(Some(root as &dyn std::error::Error), |cause| cause.source())
-        .find_map(|cause| cause.downcast_ref::<Error>());
-    if let Some(ours) = ours {
+    if let Some(ours) = Error::within(root) {
         return ours.clone().at(position);
     }
     let converted = match root {

@@ -1,24 +1,32 @@
-//! Sessions and statements. Every way in, the shell included, runs its SQL through [`Session::execute`].
+//! Sessions and statements. Every way in, the shell included, runs its SQL through [`Session::submit`].
 
 mod bind;
 mod catalogs;
 mod complete;
 mod describe;
+mod discovery;
 mod engine;
 mod errors;
 mod execute;
 mod information_schema;
 mod paths;
 mod planning;
+mod prepare;
 mod query_log;
 mod scratch;
 mod session;
 mod sql;
 mod system;
 mod tables;
+mod user;
 mod views;
 
+pub use describe::ColumnDescription;
 pub use engine::{Engine, EngineOptions};
+pub use information_schema::{Depth, Listed, Wanted};
 pub use lakemoor_registry::Config;
-pub use session::{Output, Rows, Session};
-pub use sql::{Splitter, quote_name, redact};
+pub use prepare::Description;
+pub use query_log::Control;
+pub use session::{Output, Request, Rows, Session};
+pub use sql::{Parameter, Splitter, count_parameters, quote_name, quote_text, redact, tokens, with_parameters};
+pub use user::User;

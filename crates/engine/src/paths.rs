@@ -160,14 +160,14 @@ impl Planning {
 
     /// The storage secret with the longest matching scope, or else `[storage]` and the default chain.
     pub(crate) fn storage_for(&self, location: &str) -> Storage {
-        let (session, engine) = (&self.session, &self.session.engine);
+        let (session, user) = (&self.session, self.session.user());
         let secrets = session.secrets();
         let best = secrets
             .iter()
             .filter_map(|secret| Some((secret.covers(location)?, secret)))
             .max_by_key(|(length, _)| *length);
-        best.map_or(&engine.default_storage, |(_, secret)| &secret.storage)
-            .open(&engine.cache, &session.notify)
+        best.map_or(&user.default_storage, |(_, secret)| &secret.storage)
+            .open(&session.engine.cache, &user.guard, &session.notify)
             .counted_in(self.record.io.clone())
     }
 }

@@ -11,6 +11,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{
@@ -30,13 +31,12 @@ use crate::bind::{Binder, shown_name};
 use crate::errors::{from_datafusion, from_optimizer};
 use crate::query_log::QueryRecord;
 use crate::views::Origin;
-use crate::{Engine, Rows, Session};
+use crate::{Rows, Session};
 
 type Planned<T> = datafusion::error::Result<T>;
 
-pub(crate) fn initial_state(engine: &Engine) -> Result<SessionState> {
-    let mut config =
-        SessionConfig::new().with_target_partitions(engine.threads).with_create_default_catalog_and_schema(false);
+pub(crate) fn initial_state(threads: usize, runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.enable_subquery_sort_elimination = false;
@@ -46,8 +46,7 @@ pub(crate) fn initial_state(engine: &Engine) -> Result<SessionState> {
     options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
     // Fields may differ from their logical forms in metadata and nullability alone, which is harmless.
     options.execution.skip_physical_aggregate_schema_check = true;
-    let builder =
-        SessionStateBuilder::new().with_config(config).with_runtime_env(engine.runtime.clone()).with_default_features();
+    let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
     lakemoor_planner::install(builder).map_err(from_datafusion)
 }
 
@@ -71,13 +70,13 @@ impl Planning {
             let state = session.state.lock();
             (state.time_zone.clone(), state.pruning)
         };
-        let mut state = session.datafusion.clone();
+        let mut state = session.engine.datafusion.clone();
         state.config_mut().options_mut().execution.time_zone = Some(time_zone.to_string());
         state.mark_start_execution();
         Self {
             session: session.clone(),
             time_zone,
-            scans: Arc::new(ScanSettings { pruning, progress: record.scans.clone() }),
+            scans: Arc::new(ScanSettings { pruning, progress: record.control.scans.clone() }),
             record: record.clone(),
             origin: None,
             expr_planners: std::iter::once(operator_planner()).chain(state.expr_planners().iter().cloned()).collect(),
@@ -255,6 +254,7 @@ impl ContextProvider for Planning {
             ),
             "current_catalog" | "current_database" => self.session.state.lock().catalog.as_str().into(),
             "current_schema" => self.session.state.lock().namespace.to_string().into(),
+            "current_user" | "session_user" => self.session.user().caller.name.as_str().into(),
             "timezone" => return Some(timezone_function(self.time_zone.clone())),
             "version" => concat!("Lakemoor ", env!("CARGO_PKG_VERSION")).into(),
             _ => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
+use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::datasource::MemTable;
 use iceberg::spec::Schema;
 use lakemoor_core::{Error, Result, names};
@@ -20,7 +21,8 @@ pub(crate) const SCRATCH_SCHEMA: &str = "public";
 pub(crate) struct ScratchTable {
     pub definition: Arc<Schema>,
     pub schema: SchemaRef,
-    pub batches: Vec<RecordBatch>,
+    batches: Vec<RecordBatch>,
+    pub bytes: usize,
 }
 
 impl ScratchTable {
@@ -31,7 +33,15 @@ impl ScratchTable {
             .iter()
             .map(|field| query_column(field, zone))
             .collect::<Result<Vec<_>>>()?;
-        Ok(Self { definition: Arc::new(definition), schema: Column::schema(&columns), batches: Vec::new() })
+        Ok(Self { definition: Arc::new(definition), schema: Column::schema(&columns), batches: Vec::new(), bytes: 0 })
+    }
+
+    /// Returns the number of rows.
+    pub fn append(&mut self, batches: Vec<RecordBatch>) -> u64 {
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        self.bytes += batches.iter().map(get_record_batch_memory_size).sum::<usize>();
+        self.batches.extend(batches);
+        rows
     }
 
     pub fn provider(&self) -> Result<Arc<dyn TableProvider>> {

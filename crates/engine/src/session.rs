@@ -1,22 +1,38 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::execution::SessionState;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use lakemoor_core::{Namespace, Notify, Result};
+use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result};
 use lakemoor_registry::{NamedCatalog, Secret};
 use parking_lot::Mutex;
 
-use crate::query_log::{QueryRecord, Running};
+use crate::discovery::Discovered;
+use crate::query_log::{Control, QueryRecord, Running};
 use crate::scratch::ScratchTable;
-use crate::{Engine, planning, sql};
+use crate::sql::{self, Parameter, Statement};
+use crate::{Engine, User};
 
-const REMEMBERED_QUERIES: usize = 1000;
+/// One statement to run.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub sql: String,
+    pub parameters: Vec<Parameter>,
+    /// Refuse it if it writes.
+    pub is_read_only: bool,
+    /// The protocol and the address, for the audit record.
+    pub client: String,
+    pub control: Arc<Control>,
+}
+
+impl Request {
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), ..Self::default() }
+    }
+}
 
 pub enum Output {
     /// The statement has no result.
@@ -43,9 +59,10 @@ impl From<RecordBatch> for Output {
 pub struct Session {
     pub(crate) engine: Arc<Engine>,
     pub(crate) notify: Notify,
-    /// The functions and rules, which each statement starts from.
-    pub(crate) datafusion: SessionState,
+    user: Mutex<Arc<User>>,
     pub(crate) state: Mutex<State>,
+    /// Held while a catalog is looked for, so that it is looked for once.
+    pub(crate) probing: tokio::sync::Mutex<()>,
 }
 
 pub(crate) struct State {
@@ -56,23 +73,74 @@ pub(crate) struct State {
     pub attached: Vec<Arc<NamedCatalog>>,
     pub secrets: Vec<Arc<Secret>>,
     pub scratch: BTreeMap<String, ScratchTable>,
-    pub queries: VecDeque<Arc<QueryRecord>>,
+    pub discovered: Vec<Discovered>,
+}
+
+impl State {
+    fn initial(engine: &Engine) -> Self {
+        let (attached, secrets, scratch, discovered) = Default::default();
+        let (catalog, namespace) = (engine.default_catalog.clone(), Namespace::parse("default"));
+        Self { catalog, namespace, time_zone: "UTC".into(), pruning: true, attached, secrets, scratch, discovered }
+    }
 }
 
 impl Session {
-    pub(crate) fn new(engine: Arc<Engine>, notify: Notify) -> Result<Self> {
-        let (attached, secrets, scratch, queries) = Default::default();
-        let (catalog, namespace) = (engine.default_catalog.clone(), Namespace::parse("default"));
-        let state =
-            State { catalog, namespace, time_zone: "UTC".into(), pruning: true, attached, secrets, scratch, queries };
-        Ok(Self { datafusion: planning::initial_state(&engine)?, engine, notify, state: Mutex::new(state) })
+    pub(crate) fn new(user: Arc<User>, notify: Notify) -> Self {
+        let (engine, probing) = (user.engine.clone(), tokio::sync::Mutex::default());
+        Self { state: Mutex::new(State::initial(&engine)), user: Mutex::new(user), engine, notify, probing }
     }
 
-    /// Runs one statement. To cancel it, ask [`Self::may_cancel`] and drop the future.
-    pub async fn execute(self: &Arc<Self>, text: &str) -> Result<Output> {
-        let parsed = sql::parse(text);
-        let running = self.log(text, parsed.as_ref().ok());
-        let outcome = async { Box::pin(self.run(parsed?, &running.0)).await }.await;
+    pub fn user(&self) -> Arc<User> {
+        self.user.lock().clone()
+    }
+
+    /// Goes on with a newer login of the same person. What they attached was guarded by their roles, so those must stay.
+    pub fn renew(&self, user: &Arc<User>) -> Result<()> {
+        let old = self.user();
+        let has_roles_of = |a: &User, b: &User| b.caller.roles.iter().all(|role| a.caller.has_role(role));
+        if Arc::ptr_eq(&old, user) {
+            return Ok(());
+        } else if old.caller.name != user.caller.name || !has_roles_of(&old, user) || !has_roles_of(user, &old) {
+            return Err(
+                Error::new(ErrorKind::Denied, "the session was begun with other roles").hint("Start a new one.")
+            );
+        }
+        *self.user.lock() = user.clone();
+        if let Some(discovery) = &self.engine.discovery {
+            for Discovered { catalog, .. } in &mut self.state.lock().discovered {
+                *catalog = Arc::new(discovery.catalog(catalog.name(), &user.caller, &self.engine.cache));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a new session would give the same answers.
+    pub fn is_blank(&self) -> bool {
+        let (now, new) = (self.state.lock(), State::initial(&self.engine));
+        (&now.catalog, &now.namespace, &now.time_zone, now.pruning)
+            == (&new.catalog, &new.namespace, &new.time_zone, new.pruning)
+            && now.attached.is_empty()
+            && now.secrets.is_empty()
+            && now.scratch.is_empty()
+    }
+
+    pub fn clear(&self) {
+        *self.state.lock() = State::initial(&self.engine);
+    }
+
+    /// Runs one statement. To cancel it, ask [`Control::stop`] and drop the future or the rows.
+    pub async fn submit(self: &Arc<Self>, request: &Request) -> Result<Output> {
+        let parsed = sql::parse_with(&request.sql, &request.parameters);
+        let running = self.log(request, parsed.as_ref().ok());
+        let outcome = async {
+            let statement = parsed?;
+            if request.is_read_only && statement.writes() {
+                return Err(Error::new(ErrorKind::Denied, "the statement writes, and the client asked to only read"));
+            }
+            self.recheck_discovered().await;
+            Box::pin(self.run(statement, &running.0)).await
+        };
+        let outcome = outcome.await;
         match outcome.inspect_err(|error| running.fail(error))? {
             Output::Rows(Rows { schema, mut batches }) => {
                 let logged = stream::poll_fn(move |context| {
@@ -95,35 +163,23 @@ impl Session {
         }
     }
 
-    fn log(&self, text: &str, statement: Option<&sql::Statement>) -> Running {
-        const MAX_LOGGED_BYTES: usize = 16 * 1024;
-        let text = text[..text.floor_char_boundary(MAX_LOGGED_BYTES)].trim();
-        let redacted = sql::redact_parsed(text, statement);
-        let queries = &mut self.state.lock().queries;
-        let is_redacted = redacted != text;
-        let record = Arc::new(QueryRecord::new(queries.back().map_or(1, |last| last.id + 1), redacted, is_redacted));
-        queries.drain(..(queries.len() + 1).saturating_sub(REMEMBERED_QUERIES));
-        queries.push_back(record.clone());
-        Running(record)
+    pub(crate) fn log(&self, request: &Request, statement: Option<&Statement>) -> Running {
+        let user = self.user();
+        Running(user.queries.add(QueryRecord::new(&user.caller.name, request, statement)))
     }
 
-    /// Whether the latest statement can still be stopped without effect. If so, it will commit nothing from now on.
-    pub fn may_cancel(&self) -> bool {
-        self.state.lock().queries.back().is_none_or(|query| query.cancel())
+    /// Records a statement that was stopped before it began.
+    pub fn log_unstarted(&self, request: &Request) {
+        self.log(request, None);
     }
 
-    /// The rows that the latest statement's scans have got through, and the rows that they have in all.
-    pub fn progress(&self) -> (u64, u64) {
-        self.state
-            .lock()
-            .queries
-            .back()
-            .map_or((0, 0), |query| (query.scans.rows_done.load(Relaxed), query.scans.rows_planned.load(Relaxed)))
+    pub fn time_zone(&self) -> Arc<str> {
+        self.state.lock().time_zone.clone()
     }
 
-    /// The current catalog and schema, as `home.default`.
-    pub fn current_schema(&self) -> String {
+    /// The current catalog and schema.
+    pub fn place(&self) -> (String, String) {
         let state = self.state.lock();
-        format!("{}.{}", state.catalog, state.namespace)
+        (state.catalog.clone(), state.namespace.to_string())
     }
 }

@@ -51,6 +51,7 @@ impl Session {
                     Origin::BuiltIn => "builtin",
                     Origin::Config => "toml",
                     Origin::Attached => "attached",
+                    Origin::Discovered => "discovered",
                 };
                 [catalog.name(), catalog.definition.kind.name(), origin, catalog.status()]
             }
@@ -61,8 +62,8 @@ impl Session {
     }
 
     fn queries_table(&self) -> Result<RecordBatch> {
-        let state = self.state.lock();
-        let queries = || state.queries.iter();
+        let log = self.user().queries.0.lock().clone();
+        let queries = || log.iter();
         let counts = |counter: fn(&QueryRecord) -> &AtomicU64| -> ArrayRef {
             Arc::new(Int64Array::from_iter_values(queries().map(|query| counter(query).load(Relaxed).cast_signed())))
         };
@@ -72,7 +73,7 @@ impl Session {
             ("id", Arc::new(Int64Array::from_iter_values(queries().map(|query| query.id.cast_signed()))) as ArrayRef),
             ("sql", texts(queries().map(|query| &query.sql))),
             ("state", texts(queries().map(|query| query.ending.get().map_or("running", |ending| ending.state)))),
-            ("started_at", Arc::new(started.with_timezone(state.time_zone.clone()))),
+            ("started_at", Arc::new(started.with_timezone(self.time_zone()))),
             (
                 "duration_ms",
                 Arc::new(Float64Array::from_iter_values(
@@ -80,8 +81,8 @@ impl Session {
                 )),
             ),
             ("rows", counts(|query| &query.rows)),
-            ("files_read", counts(|query| &query.scans.files_read)),
-            ("rows_read", counts(|query| &query.scans.rows_read)),
+            ("files_read", counts(|query| &query.control.scans.files_read)),
+            ("rows_read", counts(|query| &query.control.scans.rows_read)),
             ("bytes_read", counts(|query| &query.io.bytes_read)),
             ("storage_requests", counts(|query| &query.io.requests)),
             ("error", Arc::new(queries().map(|query| query.ending.get()?.error.as_deref()).collect::<StringArray>())),

@@ -62,9 +62,10 @@ impl Planning {
             && catalog.len() < 2
             && schema.eq_ignore_ascii_case(INFORMATION_SCHEMA)
         {
-            let catalogs = catalog
-                .first()
-                .map_or_else(|| Ok(session.catalogs()), |name| session.catalog(name).map(|catalog| vec![catalog]))?;
+            let catalogs = match catalog {
+                [name] => vec![session.reach_catalog(name).await?],
+                _ => session.catalogs(),
+            };
             return in_memory(
                 request.parts.clone(),
                 Arc::new(InformationSchema::new(session.clone(), catalogs, view)?),

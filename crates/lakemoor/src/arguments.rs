@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use lakemoor_core::{Error, Result};
-use lakemoor_engine::Config;
+use lakemoor_engine::{Config, EngineOptions};
 
 use crate::output::Format;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mb(1);
 
-/// Query Iceberg tables in the catalogs that you already have.
+/// Query the tables in the catalogs that you already have.
 ///
 /// Without -c or -f it reads statements from standard input, as a shell if that is a terminal.
 /// State is kept in LAKEMOOR_HOME, which by default is in the platform's data folder.
@@ -26,6 +26,14 @@ pub struct Arguments {
     /// Run the statements in this file, and stop at the first error
     #[arg(short = 'f', value_name = "FILE")]
     pub file: Option<PathBuf>,
+
+    /// Run statements on a server, such as grpc://HOST:8471 or grpc+tls://HOST:8471, with the token in LAKEMOOR_TOKEN
+    #[arg(long, value_name = "URL", conflicts_with_all = ["memory_limit", "threads"])]
+    pub connect: Option<String>,
+
+    /// The PEM file of the server's private certificate authority
+    #[arg(long, value_name = "FILE", requires = "connect")]
+    pub ca_cert: Option<PathBuf>,
 
     /// The configuration file [default: lakemoor.toml in LAKEMOOR_HOME, if it is there]
     #[arg(long, global = true, env = "LAKEMOOR_CONFIG", value_name = "FILE")]
@@ -52,6 +60,41 @@ pub struct Arguments {
 pub enum Command {
     /// Load sample tables into the catalog `home` and query them
     Demo,
+    /// Serve many users over Flight SQL, the PostgreSQL protocol and HTTP
+    Serve(Serve),
+    /// Print the hash of a password, for password_hash in [[auth.users]]
+    HashPassword,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
+    pub listen: String,
+
+    /// The port for HTTP
+    #[arg(long, value_name = "PORT", default_value_t = 8470)]
+    pub http_port: u16,
+
+    /// The port for Arrow Flight SQL
+    #[arg(long, value_name = "PORT", default_value_t = 8471)]
+    pub flight_port: u16,
+
+    /// The port for the PostgreSQL protocol
+    #[arg(long, value_name = "PORT", default_value_t = 8472)]
+    pub pg_port: u16,
+
+    /// The server's certificate chain, as PEM; every protocol then takes only TLS
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// Its private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Listen beyond loopback without TLS
+    #[arg(long, conflicts_with = "tls_cert")]
+    pub allow_plaintext: bool,
 }
 
 fn parse_memory(text: &str) -> Result<usize, String> {
@@ -67,7 +110,16 @@ impl Arguments {
         home.ok_or_else(|| Error::invalid("this platform has no data folder").hint("Set LAKEMOOR_HOME."))
     }
 
-    pub fn config(&self) -> Result<Config> {
+    pub fn engine(&self) -> Result<EngineOptions> {
+        Ok(EngineOptions {
+            home: self.home()?,
+            config: self.config()?,
+            threads: self.threads(),
+            memory_limit: self.memory_limit,
+        })
+    }
+
+    fn config(&self) -> Result<Config> {
         let in_home = self.home()?.join("lakemoor.toml");
         self.config
             .as_ref()

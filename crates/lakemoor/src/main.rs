@@ -2,9 +2,11 @@
 
 mod allocator;
 mod arguments;
+mod backend;
 mod output;
 mod runner;
 mod script;
+mod serve;
 mod shell;
 
 use std::io::IsTerminal;
@@ -12,12 +14,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use lakemoor_core::{Error, Result};
+use lakemoor_server::STACK_BYTES;
 
 use crate::arguments::{Arguments, Command};
 use crate::runner::Runner;
-
-/// Plans recurse over expressions, and a statement may chain a thousand operators.
-const STACK_BYTES: usize = 64 << 20;
 
 #[global_allocator]
 static ALLOCATOR: allocator::Wiping = allocator::Wiping;
@@ -44,6 +44,11 @@ fn main() -> ExitCode {
 
 /// Returns whether every statement succeeded. The session, with its secrets, is dropped before the program ends.
 fn run(arguments: &Arguments) -> Result<bool> {
+    match &arguments.command {
+        Some(Command::Serve(options)) => return serve::serve(arguments, options).map(|()| true),
+        Some(Command::HashPassword) => return serve::hash_password().map(|()| true),
+        _ => {}
+    }
     let is_interactive = arguments.command.is_none()
         && arguments.sql.is_none()
         && arguments.file.is_none()

@@ -1,7 +1,6 @@
 //! Runs one statement at a time for the terminal: its output, its progress, Ctrl-C, and its error.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -9,13 +8,13 @@ use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use lakemoor_core::{Error, ErrorKind, Result};
-use lakemoor_engine::{Engine, EngineOptions, Output, Session, redact};
+use lakemoor_engine::{Control, Output, Request, redact};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use unicode_width::UnicodeWidthStr;
 
-use crate::STACK_BYTES;
 use crate::arguments::Arguments;
+use crate::backend::Backend;
 use crate::output::{self, Printer};
 
 const PROGRESS_AFTER: Duration = Duration::from_millis(500);
@@ -33,7 +32,7 @@ pub enum Event {
 }
 
 pub struct Runner {
-    pub session: Arc<Session>,
+    pub backend: Backend,
     pub timing: bool,
     pub printer: Printer,
     pub runtime: Runtime,
@@ -49,23 +48,12 @@ pub struct Source<'a> {
 
 impl Runner {
     pub fn new(arguments: &Arguments, is_interactive: bool) -> Result<Self> {
-        let threads = arguments.threads();
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build();
-        let engine = Engine::new(EngineOptions {
-            home: arguments.home()?,
-            config: arguments.config()?,
-            threads,
-            memory_limit: arguments.memory_limit,
-        })?;
+        let runtime = lakemoor_server::runtime(arguments.threads())?;
         Ok(Self {
-            session: engine.session(Arc::new(|notice| output::to_stderr(&format!("Notice: {notice}"))))?,
+            backend: runtime.block_on(Backend::open(arguments))?,
             timing: arguments.timing,
             printer: Printer::new(arguments.format, is_interactive),
-            runtime: runtime.map_err(Error::internal)?,
+            runtime,
             terminal: tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?,
         })
     }
@@ -91,9 +79,11 @@ impl Runner {
 
     fn execute(&mut self, sql: &str, started: Instant) -> Result<()> {
         let (sender, mut events) = mpsc::channel(BATCHES_AHEAD);
+        let request = Request::new(sql);
+        let control = request.control.clone();
         // On the runtime's threads, so that --threads holds and this one stays free for Ctrl-C.
-        let mut task = self.runtime.spawn(produce(self.session.clone(), sql.to_owned(), sender));
-        let (printer, session, mut bar) = (&mut self.printer, &self.session, None);
+        let mut task = self.runtime.spawn(produce(self.backend.clone(), request, sender));
+        let (printer, backend, mut bar) = (&mut self.printer, &self.backend, None);
         let outcome = self.terminal.block_on(async {
             let mut ticks = tokio::time::interval_at((started + PROGRESS_AFTER).into(), PROGRESS_EVERY);
             let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
@@ -102,14 +92,14 @@ impl Runner {
                     biased;
                     // Outside the shell, Ctrl-C ends the program as usual.
                     _ = &mut interrupt, if printer.is_interactive => {
-                        if session.may_cancel() {
+                        if backend.cancel(&control).await {
                             return Err(Error::cancelled());
                         }
                         output::to_stderr("Notice: the statement is committing, so it cannot be cancelled; waiting for the outcome");
                         interrupt.set(tokio::signal::ctrl_c());
                     }
                     _ = ticks.tick(), if std::io::stderr().is_terminal() && !printer.is_streaming_to_terminal() => {
-                        show_progress(bar.get_or_insert_with(ProgressBar::no_length), session, started);
+                        show_progress(bar.get_or_insert_with(ProgressBar::no_length), &control, started);
                     }
                     event = events.recv() => match event {
                         Some(event) => {
@@ -118,7 +108,7 @@ impl Runner {
                             }
                             printer.print(event)?;
                         }
-                        None => return (&mut task).await.unwrap_or_else(|_| Err(crashed())),
+                        None => return (&mut task).await.unwrap_or_else(|_| Err(Error::crashed())),
                     },
                 }
             }
@@ -129,16 +119,19 @@ impl Runner {
     }
 }
 
-fn crashed() -> Error {
-    Error::internal("an internal error stopped the statement")
-        .hint("Run it again with LAKEMOOR_DEBUG=1, and report what it prints.")
+impl Drop for Runner {
+    fn drop(&mut self) {
+        if let Backend::Remote(remote) = &self.backend {
+            self.runtime.block_on(remote.close());
+        }
+    }
 }
 
-async fn produce(session: Arc<Session>, sql: String, events: mpsc::Sender<Event>) -> Result<()> {
+async fn produce(backend: Backend, request: Request, events: mpsc::Sender<Event>) -> Result<()> {
     let send = async |event| {
         events.send(event).await.map_err(|_| Error::new(ErrorKind::Cancelled, "nobody is reading the result"))
     };
-    match session.execute(&sql).await? {
+    match backend.submit(&request).await? {
         Output::Done => send(Event::Done).await,
         Output::Count(rows) => send(Event::Count(rows)).await,
         Output::Rows(mut rows) => {
@@ -154,8 +147,8 @@ async fn produce(session: Arc<Session>, sql: String, events: mpsc::Sender<Event>
     }
 }
 
-fn show_progress(bar: &ProgressBar, session: &Session, started: Instant) {
-    let (done, planned) = session.progress();
+fn show_progress(bar: &ProgressBar, control: &Control, started: Instant) {
+    let (done, planned) = control.progress();
     let template =
         if planned > 0 { "{spinner} {msg} {bar:30} {percent}% of {human_len} rows" } else { "{spinner} {msg}" };
     if let Ok(style) = ProgressStyle::with_template(template) {

@@ -23,6 +23,7 @@ pub enum Origin {
     BuiltIn,
     Config,
     Attached,
+    Discovered,
 }
 
 pub struct NamedCatalog {

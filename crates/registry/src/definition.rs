@@ -8,7 +8,7 @@ use lakemoor_catalog::{
     SigV4, SqlSettings, TlsFiles, UnityCatalog,
 };
 use lakemoor_core::options::Options;
-use lakemoor_core::{Error, Notify, Result, SecretString, environment, mask_urls};
+use lakemoor_core::{Caller, Error, Guard, Notify, Result, SecretString, environment, mask_urls};
 use lakemoor_storage::{
     AwsCredentials, AwsSettings, Cloud, EntraTokens, MetadataCache, Source, Storage, StorageSettings, is_aws_endpoint,
     local_path,
@@ -31,6 +31,7 @@ pub struct CatalogDefinition {
     aws: AwsSettings,
     /// From the storage options alone.
     blocks: StorageSettings,
+    guard: Guard,
 }
 
 #[derive(Clone, Debug)]
@@ -153,8 +154,18 @@ impl CatalogDefinition {
         let region =
             if kind == CatalogKind::S3Tables { Some(rest::table_bucket(&given)?.1) } else { options.string("region") };
         let aws = AwsSettings { region, ..inline };
-        let definition =
-            Self { name, kind, secret, options, location: location.into(), service, warehouse, aws, blocks };
+        let definition = Self {
+            name,
+            kind,
+            secret,
+            options,
+            location: location.into(),
+            service,
+            warehouse,
+            aws,
+            blocks,
+            guard: Guard::default(),
+        };
         if config_folder.is_none() {
             definition.check_endpoints()?;
         }
@@ -180,6 +191,43 @@ impl CatalogDefinition {
     /// For a catalog that a session attached.
     pub fn with_secret(&self, secret: Arc<Secret>) -> Result<Self> {
         Self::new(self.name.clone(), self.kind, self.location.expose(), self.options.clone(), Some(secret), None)
+            .map(|definition| definition.guarded(self.guard.clone()))
+    }
+
+    #[must_use]
+    pub fn guarded(self, guard: Guard) -> Self {
+        Self { guard, ..self }
+    }
+
+    pub fn uses_session_bearer(&self) -> bool {
+        self.options.text("auth").is_some_and(|auth| auth.eq_ignore_ascii_case("session_bearer"))
+    }
+
+    /// The same REST catalog, reached with the caller's bearer and nothing else.
+    #[must_use]
+    pub fn as_caller(&self, caller: &Caller) -> Self {
+        let mut own = Self { secret: None, ..self.clone() };
+        if let Service::Rest(RestSettings { client, .. }, signing_name) = &mut own.service {
+            client.auth = caller.bearer.clone().map_or(Auth::None, Auth::Bearer);
+            client.origin = match (&caller.bearer, caller.is_local) {
+                (Some(_), true) => "LAKEMOOR_TOKEN".to_owned(),
+                (None, true) => "none, since LAKEMOOR_TOKEN is not set".to_owned(),
+                (Some(_), false) => format!("the token of user {}", caller.name),
+                (None, false) => format!("none, since user {} has no OIDC token or catalog_token", caller.name),
+            };
+            (client.scope, *signing_name) = (None, None);
+        }
+        own
+    }
+
+    /// Another warehouse of the same REST server.
+    pub(crate) fn for_warehouse(&self, name: &str) -> Self {
+        let mut other = Self { name: name.to_owned(), ..self.clone() };
+        other.options.remove("schemas");
+        if let Service::Rest(settings, _) = &mut other.service {
+            (settings.warehouse, settings.prefix) = (Some(name.to_owned()), None);
+        }
+        other
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -224,8 +272,10 @@ impl CatalogDefinition {
         warn_of_half_pairs(&self.blocks, &owner, notify);
         warn_of_half_pairs(&fallback, &owner, notify);
         warn_of_half_a_pair(&self.aws, "Glue", &owner, notify);
-        let mut aws = self.aws_identity();
+        let (mut aws, guard) = (self.aws_identity(), &self.guard);
         if matches!(self.service, Service::Glue | Service::Rest(_, Some(_))) {
+            // The search for a region reads the server's profiles already.
+            AwsCredentials::new(aws.clone(), None, guard.clone()).check_target(None)?;
             aws.region = aws.find_region().await.or_else(|| {
                 notify(format!(
                     "{owner} has no REGION, and AWS's settings name none, so it is {}",
@@ -235,13 +285,23 @@ impl CatalogDefinition {
             });
         }
         fallback.s3.aws = aws.clone();
-        let storage = Storage::new(self.blocks.or(&fallback), cache.clone());
+        let storage = Storage::new(self.blocks.or(&fallback), cache.clone(), guard.clone());
         let sql = SqlSettings {
             catalog_name: self.options.string("catalog_name"),
             warehouse: self.warehouse.clone(),
             read_only: self.is_read_only(),
         };
-        Ok(match self.service.clone() {
+        let mut service = self.service.clone();
+        match &mut service {
+            Service::Rest(settings, _) | Service::Unity(settings) | Service::Fabric(settings) => {
+                settings.client.guard = guard.clone()
+            }
+            Service::Jdbc(url) => url.guard = guard.clone(),
+            Service::Sqlite(path) => guard.check_path(path)?,
+            Service::Hadoop(folder) => local_path(folder).iter().try_for_each(|path| guard.check_path(path))?,
+            Service::Glue | Service::Hms(_) => {}
+        }
+        Ok(match service {
             Service::Rest(mut settings, signing_name) => {
                 if let Some(service) = signing_name {
                     // Only a service that stands in for AWS has an STS of its own.
@@ -253,12 +313,12 @@ impl CatalogDefinition {
             Service::Unity(settings) => Arc::new(UnityCatalog::connect(settings, storage).await?),
             Service::Fabric(mut settings) => {
                 if let Auth::None = settings.client.auth {
-                    settings.client.auth = Auth::Tokens(Arc::new(EntraTokens::new(&self.blocks.azure)?));
+                    settings.client.auth = Auth::Tokens(Arc::new(EntraTokens::new(&self.blocks.azure, guard)?));
                 }
                 Arc::new(UnityCatalog::fabric(settings, self.blocks.clone(), cache.clone())?)
             }
             Service::Glue => Arc::new(self.glue(aws).open(storage)?),
-            Service::Hms(settings) => Arc::new(settings.open(storage)),
+            Service::Hms(settings) => Arc::new(settings.open(storage, guard.clone())),
             Service::Jdbc(url) => Arc::new(sql.connect(url, storage, notify).await?),
             Service::Sqlite(path) => Arc::new(sql.open_sqlite(path, storage, notify).await?),
             Service::Hadoop(folder) => Arc::new(HadoopCatalog::open(folder, storage).await?),
@@ -273,7 +333,12 @@ impl CatalogDefinition {
             catalog_id: self.options.string("catalog_id"),
             warehouse: self.warehouse.clone(),
             scope: aws.source.scope.clone(),
-            client: signed(ClientSettings::default(), aws, "glue", self.options.string("endpoint_url")),
+            client: signed(
+                ClientSettings { guard: self.guard.clone(), ..ClientSettings::default() },
+                aws,
+                "glue",
+                self.options.string("endpoint_url"),
+            ),
             endpoint: endpoint.map(|endpoint| endpoint.trim_end_matches('/').to_owned()),
         }
     }
@@ -281,7 +346,7 @@ impl CatalogDefinition {
 
 fn signed(client: ClientSettings, aws: AwsSettings, service: &str, endpoint: Option<String>) -> ClientSettings {
     let (origin, region) = (aws.origin(), aws.region_or_default());
-    let signer =
-        SigV4 { credentials: Arc::new(AwsCredentials::new(aws, endpoint)), service: service.to_owned(), region };
+    let credentials = Arc::new(AwsCredentials::new(aws, endpoint, client.guard.clone()));
+    let signer = SigV4 { credentials, service: service.to_owned(), region };
     ClientSettings { auth: Auth::SigV4(signer), origin, ..client }
 }

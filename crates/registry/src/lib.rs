@@ -3,6 +3,7 @@
 mod config;
 mod connection;
 mod definition;
+mod discovery;
 mod exposure;
 mod kind;
 mod rest;
@@ -10,9 +11,10 @@ mod secret;
 mod steps;
 mod storage_options;
 
-pub use config::Config;
+pub use config::{AuthConfig, Config, Limits, OidcConfig, UserConfig};
 pub use connection::{NamedCatalog, Origin};
 pub use definition::CatalogDefinition;
+pub use discovery::Discovery;
 pub use kind::CatalogKind;
 pub use secret::{PathStorage, Secret, SecretKind};
 pub use steps::Step;

@@ -79,12 +79,7 @@ fn with_auth_option(mut settings: RestSettings, given: &Given<'_>) -> Result<Ser
         _ if signing_name.is_some() => {
             return Err(Error::invalid("option \"signing_name\" needs \"auth\" to be sigv4"));
         }
-        (None, _) => {}
-        (Some("session_bearer"), None) => {
-            if let Some(token) = environment(&["LAKEMOOR_TOKEN"]) {
-                (settings.client.auth, settings.client.origin) = (Auth::Bearer(token.into()), "LAKEMOOR_TOKEN".into());
-            }
-        }
+        (None, _) | (Some("session_bearer"), None) => {}
         (Some("session_bearer"), Some(_)) => {
             return Err(Error::invalid("option \"auth\" is session_bearer, so there can be no \"secret\""));
         }

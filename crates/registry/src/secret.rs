@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use lakemoor_catalog::{Auth, OAuth2};
 use lakemoor_core::options::OptionType::{Credential, List, Text, Url};
 use lakemoor_core::options::{OptionSpec, Options, option};
-use lakemoor_core::{Error, Notify, Result, Scope};
+use lakemoor_core::{Caller, Error, Guard, Notify, Result, Scope};
 use lakemoor_storage::{Cloud, MetadataCache, Source, Storage, StorageSettings};
 
 use crate::storage_options::{self, Block, Reader};
@@ -90,7 +90,7 @@ impl SecretKind {
 }
 
 /// A named credential. Its bytes are zeroized when the last user drops it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Secret {
     pub name: String,
     pub kind: SecretKind,
@@ -98,6 +98,8 @@ pub struct Secret {
     pub(crate) scope: Option<Scope>,
     /// It comes from the configuration, and its users cannot read it.
     pub(crate) is_shared: bool,
+    /// Those that may use a shared one. `None` means all.
+    roles: Option<Vec<String>>,
     pub(crate) auth: Auth,
     pub storage: PathStorage,
 }
@@ -110,15 +112,22 @@ pub struct PathStorage {
     opened: OnceLock<Storage>,
 }
 
+/// A copy shares no client or cache entry, so that each caller has their own under their own guard.
+impl Clone for PathStorage {
+    fn clone(&self) -> Self {
+        Self::new(self.owner.clone(), self.settings.clone())
+    }
+}
+
 impl PathStorage {
     pub(crate) fn new(owner: String, settings: StorageSettings) -> Self {
         Self { owner, settings, opened: OnceLock::new() }
     }
 
-    pub fn open(&self, cache: &MetadataCache, notify: &Notify) -> &Storage {
+    pub fn open(&self, cache: &MetadataCache, guard: &Guard, notify: &Notify) -> &Storage {
         self.opened.get_or_init(|| {
             storage_options::warn_of_half_pairs(&self.settings, &self.owner, notify);
-            Storage::new(self.settings.clone(), cache.clone())
+            Storage::new(self.settings.clone(), cache.clone(), guard.clone())
         })
     }
 }
@@ -152,7 +161,8 @@ impl Secret {
         {
             return Err(Error::invalid(format!("option \"scope\" names no path in {}", block.cloud.name())));
         }
-        let source = Source { name: format!("secret {name}"), scope: scope.clone() };
+        let source =
+            Source { name: format!("secret {name}"), scope: scope.clone(), is_shared: config_folder.is_some() };
         let reader = Reader { options, source: &source, base: config_folder.unwrap_or(Path::new("")) };
         let settings = kind.cloud().map(|cloud| reader.one_block(cloud)).transpose()?.unwrap_or_default();
         Ok(Self {
@@ -160,9 +170,14 @@ impl Secret {
             kind,
             scope,
             is_shared: config_folder.is_some(),
+            roles: options.list("roles").map(<[_]>::to_vec),
             auth,
             storage: PathStorage::new(source.name, settings),
         })
+    }
+
+    pub fn serves(&self, caller: &Caller) -> bool {
+        caller.is_admin() || self.roles.as_ref().is_none_or(|roles| roles.iter().any(|role| caller.has_role(role)))
     }
 
     /// For a path outside any catalog: how much of it this secret's scope covers, if it does.

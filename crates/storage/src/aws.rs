@@ -9,7 +9,7 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
-use lakemoor_core::{Error, ErrorKind, Lease, Renewing, Result, SecretString, describe_causes, environment};
+use lakemoor_core::{Error, ErrorKind, Guard, Lease, Renewing, Result, SecretString, describe_causes, environment};
 
 use crate::Source;
 
@@ -92,7 +92,8 @@ impl AwsSettings {
 
 /// Anyone can own a host under amazonaws.com, through an instance or a gateway, so the service's name must lead.
 pub fn is_aws_endpoint(endpoint: &str) -> bool {
-    let host = url::Url::parse(endpoint).ok().and_then(|url| Some(url.host_str()?.to_owned())).unwrap_or_default();
+    let url = url::Url::parse(endpoint).ok().filter(|url| url.scheme() == "https");
+    let host = url.as_ref().and_then(url::Url::host_str).unwrap_or_default();
     let Some(labels) =
         [".amazonaws.com", ".amazonaws.com.cn", ".api.aws"].iter().find_map(|end| host.strip_suffix(end))
     else {
@@ -106,18 +107,39 @@ pub fn is_aws_endpoint(endpoint: &str) -> bool {
         && !labels.ends_with(".elb")
 }
 
+/// Whether the process's own settings put AWS there.
+fn is_configured_endpoint(url: &str) -> bool {
+    let origin = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
+    let mut configured = ["", "_S3", "_GLUE", "_S3TABLES"]
+        .into_iter()
+        .filter_map(|service| origin(&environment(&[&format!("AWS_ENDPOINT_URL{service}")])?));
+    configured.any(|own| Some(own) == origin(url))
+}
+
 /// Credentials that renew themselves.
 #[derive(Debug)]
 pub struct AwsCredentials {
     pub settings: AwsSettings,
     /// Of the service that they are for.
     endpoint: Option<String>,
+    guard: Guard,
     current: Renewing<Credentials>,
 }
 
 impl AwsCredentials {
-    pub fn new(settings: AwsSettings, endpoint: Option<String>) -> Self {
-        Self { settings, endpoint, current: Renewing::new(None) }
+    pub fn new(settings: AwsSettings, endpoint: Option<String>, guard: Guard) -> Self {
+        Self { settings, endpoint, guard, current: Renewing::new(None) }
+    }
+
+    /// Whether they may sign for `url`, where `None` is the service's usual endpoint. Ask before the first lease.
+    pub fn check_target(&self, url: Option<&str>) -> Result<()> {
+        if !self.guard.is_limited() || self.settings.key_pair().is_some() || self.settings.source.is_shared {
+            return Ok(());
+        } else if self.settings.profile.is_some() {
+            return self.guard.check_identity("AWS profiles");
+        }
+        let is_at_aws = |url: &str| is_aws_endpoint(url) || is_configured_endpoint(url);
+        self.guard.check_aws_chain(url.into_iter().chain(self.endpoint.as_deref()).all(is_at_aws))
     }
 
     pub async fn lease(&self) -> Result<Arc<Lease<Credentials>>> {
@@ -138,6 +160,9 @@ impl AwsCredentials {
     async fn fetch(&self) -> Result<Lease<Credentials>> {
         let settings = &self.settings;
         let region = Region::new(settings.region_or_default());
+        if !crate::is_region(region.as_ref()) {
+            return Err(Error::invalid("the AWS region must be a name such as eu-west-1"));
+        }
         let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region.clone());
         match (settings.given_keys(), &settings.profile) {
             (Some(keys), _) if settings.role_arn.is_none() => return Ok(Lease::new(keys, None)),
@@ -154,6 +179,9 @@ impl AwsCredentials {
         if let Some(endpoint) = self.endpoint.as_ref().filter(|endpoint| !is_aws_endpoint(endpoint))
             && environment(&["AWS_ENDPOINT_URL_STS"]).is_none()
         {
+            if !is_configured_endpoint(endpoint) {
+                self.guard.check_listed(endpoint)?;
+            }
             loader = loader.endpoint_url(endpoint);
         }
         let config = loader.load().await;

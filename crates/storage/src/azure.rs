@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, ErrorKind, Result, SecretString, environment};
+use lakemoor_core::{Error, ErrorKind, Guard, Result, SecretString, environment};
 use object_store::azure::{AzureAccessKey, AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder};
 use object_store::{CredentialProvider, ObjectStore, StaticCredentialProvider};
 use percent_encoding::percent_decode_str;
@@ -182,7 +182,11 @@ pub(crate) fn header_safe(token: &SecretString) -> Result<String> {
 pub struct EntraTokens(AzureCredentialProvider);
 
 impl EntraTokens {
-    pub fn new(settings: &AzureSettings) -> Result<Self> {
+    pub fn new(settings: &AzureSettings, guard: &Guard) -> Result<Self> {
+        // With a key or a signature instead, the builder would take the environment's identity.
+        if settings.client_secret.is_none() {
+            guard.check_identity("Azure credentials")?;
+        }
         let store = settings.builder(Transport::default()).with_account("onelake").with_container_name("any").build();
         Ok(Self(store.map_err(invalid)?.credentials().clone()))
     }

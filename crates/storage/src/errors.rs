@@ -13,8 +13,7 @@ pub fn invalid(error: impl ToString) -> Error {
 
 pub fn classify(error: &object_store::Error) -> Error {
     use object_store::Error as Store;
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+    if let Some(ours) = Error::within(error) {
         return ours.clone().hint("Check the catalog's storage credentials.");
     }
     // A query may hold a signature, and an XML reply the signed request with its session token.

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lakemoor_core::{Scope, SecretString};
+use lakemoor_core::{Guard, Result, Scope, SecretString};
 
 use crate::{AzureSettings, Cloud, GcsSettings, S3Settings};
 
@@ -20,11 +20,13 @@ pub struct StorageSettings {
 pub struct Source {
     pub name: String,
     pub scope: Option<Scope>,
+    /// It is a secret in the configuration, so what it takes of the server's own identity is meant for its users.
+    pub is_shared: bool,
 }
 
 impl Source {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), scope: None }
+        Self { name: name.into(), ..Self::default() }
     }
 }
 
@@ -48,6 +50,22 @@ impl StorageSettings {
             Cloud::Azure => self.azure.has_credentials(),
             Cloud::Gcs => self.gcs.has_credentials(),
         }
+    }
+
+    /// Refuses to fall back on the server's own identity. For S3, [`crate::AwsCredentials`] does that.
+    pub(crate) fn check_identity(&self, cloud: Cloud, guard: &Guard) -> Result<()> {
+        let is_own = match cloud {
+            _ if self.source(cloud).is_shared => true,
+            Cloud::S3 => true,
+            Cloud::Oss => self.oss.aws.key_pair().is_some(),
+            // A client without a secret is one of the server's managed identities.
+            Cloud::Azure => self.azure.secrets().next().is_some() || self.azure.tokens.is_some(),
+            Cloud::Gcs => {
+                self.gcs.service_account.iter().try_for_each(|file| guard.check_path(file))?;
+                self.gcs.has_credentials()
+            }
+        };
+        if is_own { Ok(()) } else { guard.check_identity(&format!("{} credentials", cloud.name())) }
     }
 
     pub fn endpoint(&self, cloud: Cloud) -> Option<&str> {

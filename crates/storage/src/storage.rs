@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use lakemoor_core::{Error, ErrorKind, Result};
+use lakemoor_core::{Error, ErrorKind, Guard, Result};
 use object_store::path::Path;
 use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, ObjectStoreExt, coalesce_ranges};
 
@@ -96,9 +96,9 @@ impl fmt::Debug for Storage {
 
 impl Storage {
     /// Connects to nothing. Each call makes a new owner, which shares no client or cache entry with another.
-    pub fn new(settings: StorageSettings, cache: MetadataCache) -> Self {
+    pub fn new(settings: StorageSettings, cache: MetadataCache, guard: Guard) -> Self {
         static OWNERS: AtomicU64 = AtomicU64::new(0);
-        let owner = Owner { id: OWNERS.fetch_add(1, Ordering::Relaxed), stores: Stores::new(settings), cache };
+        let owner = Owner { id: OWNERS.fetch_add(1, Ordering::Relaxed), stores: Stores::new(settings, guard), cache };
         Self { owner: Arc::new(owner), table: None, counts: Arc::default() }
     }
 
@@ -223,7 +223,9 @@ impl Storage {
         F: Future<Output = object_store::Result<T>>,
     {
         let attempts = async {
-            let (stores, (place, path)) = (&self.owner.stores, Place::parse(location)?);
+            let stores = &self.owner.stores;
+            local_path(location).iter().try_for_each(|path| stores.guard.check_path(path))?;
+            let (place, path) = Place::parse(location)?;
             let mut may_move = true;
             loop {
                 let store = stores.find(&place, location, self.table.as_deref())?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hdfs_native_object_store::HdfsObjectStoreBuilder;
-use lakemoor_core::{Error, ErrorKind, Result, Scope, SecretString};
+use lakemoor_core::{Error, ErrorKind, Guard, Result, Scope, SecretString};
 use object_store::gcp::GcpCredential;
 use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, StaticCredentialProvider};
@@ -24,6 +24,7 @@ pub(crate) type OpenStores = Mutex<HashMap<(Place, Option<String>), Arc<Store>>>
 /// The stores of one catalog or secret. Nothing in here is shared with another.
 pub(crate) struct Stores {
     pub settings: StorageSettings,
+    pub guard: Guard,
     aws: Arc<AwsCredentials>,
     transport: Transport,
     /// Those that no grant bears on, which all tables share.
@@ -50,10 +51,11 @@ enum Keys {
 }
 
 impl Stores {
-    pub fn new(settings: StorageSettings) -> Self {
+    pub fn new(settings: StorageSettings, guard: Guard) -> Self {
         Self {
-            aws: Arc::new(AwsCredentials::new(settings.s3.aws.clone(), settings.s3.endpoint.clone())),
-            transport: Transport::new(settings.ca_cert.clone()),
+            aws: Arc::new(AwsCredentials::new(settings.s3.aws.clone(), settings.s3.endpoint.clone(), guard.clone())),
+            transport: Transport::new(settings.ca_cert.clone(), guard.clone()),
+            guard,
             settings,
             open: Mutex::default(),
             regions: Mutex::default(),
@@ -122,6 +124,7 @@ impl Stores {
     ) -> Result<Store> {
         let (mut settings, vended) =
             place.cloud().map_or(Ok(Default::default()), |cloud| self.merge(cloud, granted))?;
+        place.cloud().iter().try_for_each(|cloud| settings.check_identity(*cloud, &self.guard))?;
         let mut transport = self.transport.for_store(None);
         let (mut keys, mut region) = (vended.cloned().map_or(Keys::Other, Keys::Vended), None);
         let mut source = place.cloud().map(|cloud| match settings.source(cloud).clone() {
@@ -134,7 +137,9 @@ impl Stores {
         };
         let objects = match place {
             Place::Local => Arc::new(LocalFileSystem::new()),
-            Place::Hdfs(name_node) => open_hdfs(name_node)?,
+            Place::Hdfs(name_node) => {
+                self.guard.check_listed(&format!("hdfs://{name_node}")).and_then(|()| open_hdfs(name_node))?
+            }
             Place::S3(bucket) => {
                 let name = moved_to.unwrap_or_else(|| settings.s3.aws.region_or_default());
                 (region, settings.s3.aws.region) = (Some(name.clone()), Some(name.clone()));
@@ -149,6 +154,7 @@ impl Stores {
                         None
                     }
                     (None, None) => {
+                        self.aws.check_target(settings.s3.endpoint.as_deref())?;
                         let own = &self.aws.settings;
                         source = Some(Source { name: own.origin(), ..own.source.clone() });
                         keys = Keys::Aws(self.aws.clone());

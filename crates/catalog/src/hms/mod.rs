@@ -12,7 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::{BoxFuture, try_join_all};
 use hive_metastore::{Database, FieldSchema, SerDeInfo, StorageDescriptor, Table};
-use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
+use lakemoor_core::{Error, ErrorKind, Guard, Namespace, Result, TableName};
 use lakemoor_storage::Storage;
 use pilota::{AHashMap, FastStr};
 
@@ -55,9 +55,9 @@ impl HmsSettings {
     }
 
     /// Connects to nothing.
-    pub fn open(self, storage: Storage) -> impl Catalog {
+    pub fn open(self, storage: Storage, guard: Guard) -> impl Catalog {
         let is_on_loopback = self.addresses.iter().all(|address| is_loopback(&format!("thrift://{address}")));
-        let metastore = Arc::new(Metastore::new(Pool::new(self.addresses, self.is_framed)));
+        let metastore = Arc::new(Metastore::new(Pool::new(self.addresses, self.is_framed, guard)));
         PointerCatalog {
             service: Hms { is_on_loopback, metastore, warehouse: self.warehouse.clone() },
             warehouse: self.warehouse,

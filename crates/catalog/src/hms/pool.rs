@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 use hive_metastore::{MetaException, ThriftHiveMetastoreSetUgiArgsSend};
-use lakemoor_core::{Error, ErrorKind, Result, environment};
+use lakemoor_core::{Error, ErrorKind, Guard, Result, environment};
 use parking_lot::Mutex;
 use pilota::thrift::binary::TBinaryProtocol;
 use pilota::thrift::{ApplicationException, ApplicationExceptionKind, Message, TInputProtocol, TType};
@@ -31,6 +31,7 @@ pub struct Method {
 pub struct Pool {
     addresses: Vec<String>,
     is_framed: bool,
+    guard: Guard,
     /// The address that answered last.
     preferred: AtomicUsize,
     /// Each with its address.
@@ -74,10 +75,11 @@ async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -
 }
 
 impl Pool {
-    pub fn new(addresses: Vec<String>, is_framed: bool) -> Self {
+    pub fn new(addresses: Vec<String>, is_framed: bool, guard: Guard) -> Self {
         Self {
             addresses,
             is_framed,
+            guard,
             preferred: AtomicUsize::new(0),
             idle: Mutex::default(),
             permits: Semaphore::new(CONNECTIONS),
@@ -158,7 +160,12 @@ impl Pool {
         let (first, mut failures, mut hint) = (self.preferred.load(Relaxed), Vec::new(), None);
         for at in (0..self.addresses.len()).map(|step| (first + step) % self.addresses.len()) {
             let address = &self.addresses[at];
-            let error = match within(CONNECT_TIMEOUT, Connection::open(address, self.is_framed)).await {
+            let (host, port) = address.rsplit_once(':').unwrap_or_default();
+            let found = match self.guard.resolve(host, port.parse().ok()).await {
+                Err(error) if error.kind == ErrorKind::Denied => return Err(error),
+                found => found.map_err(io::Error::other),
+            };
+            let error = match within(CONNECT_TIMEOUT, async { Connection::open(&found?, self.is_framed).await }).await {
                 Err(error) => error,
                 // Any answer shows that we speak the same protocol, before a change depends on that.
                 Ok(mut connection) => match within(CONNECT_TIMEOUT, connection.call("set_ugi", &greeting)).await {

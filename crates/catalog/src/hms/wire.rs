@@ -1,6 +1,7 @@
 //! One connection that speaks Thrift's binary protocol, buffered or framed.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
@@ -41,8 +42,8 @@ fn garbled(what: &str) -> io::Error {
 }
 
 impl Connection {
-    pub async fn open(address: &str, is_framed: bool) -> io::Result<Self> {
-        let stream = TcpStream::connect(address).await?;
+    pub async fn open(addresses: &[SocketAddr], is_framed: bool) -> io::Result<Self> {
+        let stream = TcpStream::connect(addresses).await?;
         stream.set_nodelay(true)?;
         Ok(Self { stream: BufReader::new(stream), is_framed, calls: 0 })
     }

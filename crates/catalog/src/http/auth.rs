@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, ErrorKind, Lease, Renewing, Result, Scope, SecretString};
+use lakemoor_core::{Error, ErrorKind, Guard, Lease, Renewing, Result, Scope, SecretString};
 use lakemoor_storage::{AwsCredentials, TokenSource};
 use reqwest::header::{AUTHORIZATION, HeaderName};
 use reqwest::{Client, Request, RequestBuilder};
@@ -46,6 +46,7 @@ pub struct ClientSettings {
     /// Where they may be sent. `None` means anywhere.
     pub scope: Option<Scope>,
     pub tls: TlsFiles,
+    pub guard: Guard,
     /// For every request, a token's too.
     pub headers: Vec<(&'static str, String)>,
 }
@@ -77,7 +78,8 @@ impl Service {
                 value.parse().map_err(|_| Error::invalid(format!("the value for the header {name} is not valid")))?;
             Ok((HeaderName::from_static(name), value))
         };
-        let clients = Clients::new(settings.tls.clone(), settings.headers.iter().map(header).collect::<Result<_>>()?)?;
+        let headers = settings.headers.iter().map(header).collect::<Result<_>>()?;
+        let clients = Clients::new(settings.tls.clone(), headers, settings.guard.clone())?;
         Ok(Arc::new(Self { settings: settings.clone(), clients, url: url.to_owned(), token: Renewing::new(None) }))
     }
 
@@ -160,6 +162,7 @@ impl Service {
                 self.with_bearer(&self.token.get(self.grant(oauth)).await?.value, request, repeatable).await
             }
             Auth::SigV4(signer) => {
+                signer.credentials.check_target(Some(request.url().as_str()))?;
                 let mut may_renew = true;
                 loop {
                     let (keys, mut signed) = (signer.credentials.lease().await?, copy_of(request)?);

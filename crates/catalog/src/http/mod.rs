@@ -6,12 +6,13 @@ mod sigv4;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use lakemoor_core::{Error, ErrorKind, Result, describe_causes};
+use lakemoor_core::{Error, ErrorKind, Guard, Result, describe_causes};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::dns::{Name, Resolve, Resolving};
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, Client, ClientBuilder, Identity, Request};
 
@@ -33,6 +34,13 @@ pub struct TlsFiles {
     pub client: Option<(PathBuf, PathBuf)>,
 }
 
+impl TlsFiles {
+    pub fn check(&self, guard: &Guard) -> Result<()> {
+        let client = self.client.iter().flat_map(|(certificate, key)| [certificate, key]);
+        self.ca_cert.iter().chain(client).try_for_each(|path| guard.check_path(path))
+    }
+}
+
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))
 }
@@ -44,12 +52,14 @@ struct Clients {
     secure: OnceLock<Client>,
     tls: TlsFiles,
     headers: HeaderMap,
+    guard: Guard,
 }
 
 impl Clients {
-    fn new(tls: TlsFiles, headers: HeaderMap) -> Result<Self> {
-        let plain = builder(&headers).tls_certs_only([]).build().map_err(tls_error)?;
-        let clients = Self { plain, secure: OnceLock::new(), tls, headers };
+    fn new(tls: TlsFiles, headers: HeaderMap, guard: Guard) -> Result<Self> {
+        tls.check(&guard)?;
+        let plain = builder(&headers, &guard).tls_certs_only([]).build().map_err(tls_error)?;
+        let clients = Self { plain, secure: OnceLock::new(), tls, headers, guard };
         if clients.tls.ca_cert.is_some() || clients.tls.client.is_some() {
             clients.secure()?;
         }
@@ -60,7 +70,7 @@ impl Clients {
         if let Some(client) = self.secure.get() {
             return Ok(client);
         }
-        let mut builder = builder(&self.headers);
+        let mut builder = builder(&self.headers, &self.guard);
         if let Some(path) = &self.tls.ca_cert {
             let certificates = Certificate::from_pem_bundle(&read_file(path)?).unwrap_or_default();
             if certificates.is_empty() {
@@ -79,6 +89,7 @@ impl Clients {
     /// A request that is not `repeatable` is sent again only if it was certainly not carried out,
     /// and if its reply is lost the error's kind is `UnknownOutcome`.
     async fn send(&self, request: &Request, repeatable: bool) -> Result<Reply> {
+        self.guard.check_url(request.url().as_str())?;
         let client = if request.url().scheme() == "https" { self.secure()? } else { &self.plain };
         let started = Instant::now();
         let pauses =
@@ -87,6 +98,11 @@ impl Clients {
         loop {
             let outcome = Reply::fetch(client, copy_of(request)?).await;
             let retries = match &outcome {
+                Err(error)
+                    if let Some(refusal) = Error::within(error).filter(|ours| ours.kind == ErrorKind::Denied) =>
+                {
+                    return Err(refusal.clone());
+                }
                 Ok(reply) if reply.is_throttled() => RETRIES_WHEN_THROTTLED,
                 Ok(reply) if repeatable && reply.is_inconclusive() => RETRIES,
                 Err(error) if (repeatable || error.is_connect()) && !is_tls_failure(error) => RETRIES,
@@ -101,9 +117,23 @@ impl Clients {
     }
 }
 
-fn builder(headers: &HeaderMap) -> ClientBuilder {
+struct Resolver(Guard);
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.0.clone();
+        Box::pin(async move { Ok(Box::new(guard.resolve(name.as_str(), None).await?.into_iter()) as _) })
+    }
+}
+
+fn builder(headers: &HeaderMap, guard: &Guard) -> ClientBuilder {
+    let mut builder = Client::builder();
+    if guard.is_limited() {
+        // A proxy would resolve names out of the guard's sight.
+        builder = builder.no_proxy().dns_resolver(Arc::new(Resolver(guard.clone())));
+    }
     // A redirect could carry a credential out of its scope.
-    Client::builder()
+    builder
         .user_agent(concat!("lakemoor/", env!("CARGO_PKG_VERSION")))
         .default_headers(headers.clone())
         .timeout(REQUEST_TIMEOUT)

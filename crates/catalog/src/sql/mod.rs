@@ -86,6 +86,7 @@ impl SqlSettings {
     }
 
     pub async fn connect(self, url: DatabaseUrl, storage: Storage, notify: &Notify) -> Result<impl Catalog + use<>> {
+        url.tls.check(&url.guard)?;
         let database: Box<dyn Database> =
             if url.is_mysql { Box::new(mysql::MySql::new(url)?) } else { Box::new(postgres::Postgres::new(url)?) };
         self.open(database, storage, notify).await

@@ -49,9 +49,10 @@ impl MySql {
     }
 
     async fn connect(&self) -> Result<Conn> {
+        let options = self.options.clone().resolved_ips(Some(self.url.resolve().await?));
         loop {
             let tls = self.uses_tls.load(Relaxed).then(|| self.tls.clone());
-            match Conn::new(self.options.clone().ssl_opts(tls)).await {
+            match Conn::new(options.clone().ssl_opts(tls)).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if self.url.tls_mode == TlsMode::Prefer =>
                 {

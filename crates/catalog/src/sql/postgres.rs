@@ -29,7 +29,10 @@ impl Postgres {
             return Ok(client.clone());
         }
         let (url, mut config) = (&self.url, Config::new());
-        config.host(&url.host).port(url.port).dbname(&url.database).user(&url.user).application_name(&url.application);
+        for address in url.resolve().await? {
+            config.host(&url.host).hostaddr(address);
+        }
+        config.port(url.port).dbname(&url.database).user(&url.user).application_name(&url.application);
         config.channel_binding(if url.binds_channel { ChannelBinding::Require } else { ChannelBinding::Prefer });
         config.password(url.password.as_ref().map_or("", |password| password.expose()));
         config.ssl_mode(match url.tls_mode {

@@ -1,8 +1,9 @@
 //! A database server's address, as libpq, MySQL's clients or JDBC spell it.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use lakemoor_core::{Error, Result, SecretString};
+use lakemoor_core::{Error, Guard, Result, SecretString};
 use percent_encoding::percent_decode_str;
 
 use super::tls::TlsMode;
@@ -28,6 +29,7 @@ pub struct DatabaseUrl {
     pub(super) tls: TlsFiles,
     /// Where the user and the password come from, in words.
     pub(super) origin: String,
+    pub guard: Guard,
 }
 
 impl DatabaseUrl {
@@ -123,7 +125,12 @@ impl DatabaseUrl {
             tls_mode,
             tls,
             origin,
+            guard: Guard::default(),
         })
+    }
+
+    pub(super) async fn resolve(&self) -> Result<Vec<IpAddr>> {
+        Ok(self.guard.resolve(&self.host, Some(self.port)).await?.iter().map(|address| address.ip()).collect())
     }
 
     /// Without the user and the password.

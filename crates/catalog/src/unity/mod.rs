@@ -53,12 +53,13 @@ impl UnityCatalog {
         let url = format!("{host}/delta/{}/{}/{API_PATH}", segment(workspace)?, segment(item)?);
         let service = Service::new(&settings.client, &host)?;
         // One token serves the tables and their files.
-        let source = Source { name: settings.client.origin.clone(), scope: None };
+        let source = Source::named(&settings.client.origin);
         storage.azure =
             storage.azure.or(&AzureSettings { tokens: Some(service.clone()), source, ..Default::default() });
         let api = UnityApi { service, url, catalog: item.to_owned(), is_fabric: true };
         settings.urls = vec![format!("{host}/iceberg")];
-        Ok(Self { api, settings, storage: Storage::new(storage, cache), iceberg: OnceCell::new() })
+        let storage = Storage::new(storage, cache, settings.client.guard.clone());
+        Ok(Self { api, settings, storage, iceberg: OnceCell::new() })
     }
 
     async fn iceberg(&self) -> Result<&RestCatalog> {

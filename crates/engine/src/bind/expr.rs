@@ -16,7 +16,7 @@ use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
 /// Each is also a function.
 const DATE_PARTS: [&str; 7] = ["year", "quarter", "month", "week", "day", "hour", "minute"];
-const SESSION_FUNCTIONS: [&str; 2] = ["current_catalog", "current_schema"];
+const SESSION_FUNCTIONS: [&str; 4] = ["current_catalog", "current_schema", "current_user", "session_user"];
 
 struct ExprVisitor<'b, 'a> {
     binder: &'b mut Binder<'a>,
@@ -218,6 +218,14 @@ impl Binder<'_> {
                 {
                     *expr = cast(text(digits.replace('_', "")), data_type);
                 }
+            }
+            // PostgreSQL's drivers write bytes like this.
+            Expr::Cast { data_type: DataType::Bytea, expr: operand, .. }
+                if let Expr::Value(literal) = &**operand
+                    && let Value::SingleQuotedString(spelled) = &literal.value
+                    && let Some(digits) = spelled.strip_prefix("\\x") =>
+            {
+                *expr = Expr::value(Value::HexStringLiteral(digits.to_owned()))
             }
             Expr::Cast { data_type: DataType::Uuid, kind: CastKind::TryCast | CastKind::SafeCast, .. } => {
                 return Err(Error::unsupported("TRY_CAST to UUID is not supported"));

@@ -32,7 +32,7 @@ fn check_options<K: Copy>(
 impl Session {
     /// The shared ones, and then the session's.
     pub(crate) fn secrets(&self) -> Vec<Arc<Secret>> {
-        self.engine.secrets.iter().chain(&self.state.lock().secrets).cloned().collect()
+        self.user().secrets.iter().chain(&self.state.lock().secrets).cloned().collect()
     }
 
     fn secret(&self, name: &str) -> Result<Arc<Secret>> {
@@ -49,6 +49,8 @@ impl Session {
             .and_then(|(kind, options)| Secret::new(name.clone(), kind, &options, None));
         let secret = Arc::new(secret.map_err(|error| error.context(format!("secret \"{name}\"")))?);
         let Ok(old) = self.secret(&name) else {
+            let held = self.state.lock().secrets.len();
+            self.check_room("secrets", held)?;
             self.state.lock().secrets.push(secret);
             return Ok(());
         };
@@ -74,7 +76,7 @@ impl Session {
     }
 
     fn check_own(&self, name: &str) -> Result<()> {
-        match self.engine.secrets.iter().any(|shared| shared.name == name) {
+        match self.user().secrets.iter().any(|shared| shared.name == name) {
             true => Err(Error::new(ErrorKind::Denied, format!("secret \"{name}\" is shared"))
                 .hint("Change it in the configuration file.")),
             false => Ok(()),
@@ -115,10 +117,20 @@ impl Session {
 
     pub(super) async fn attach(&self, location: &str, name: String, options: Vec<TypedOption>) -> Result<()> {
         self.check_name_is_free(&name)?;
+        let (user, held) = (self.user(), self.state.lock().attached.len());
+        self.check_room("attachments", held)?;
         let definition =
             check_options(options, CatalogKind::named, CatalogKind::options).and_then(|(kind, options)| {
                 let secret = options.text("secret").map(|secret| self.secret(secret)).transpose()?;
-                CatalogDefinition::new(name.clone(), kind, location, options, secret, None)
+                let definition = CatalogDefinition::new(name.clone(), kind, location, options, secret, None)?;
+                match (definition.uses_session_bearer(), user.caller.is_local) {
+                    (false, _) => Ok(definition.guarded(user.guard.clone())),
+                    (true, true) => Ok(definition.as_caller(&user.caller)),
+                    (true, false) => {
+                        Err(Error::new(ErrorKind::Denied, "on a server, session_bearer is only for shared catalogs")
+                            .hint("Give your token in a SECRET of type bearer."))
+                    }
+                }
             });
         let definition = definition.map_err(|error| error.context(format!("cannot attach \"{name}\"")))?;
         let catalog = NamedCatalog::new(definition, Origin::Attached, self.engine.cache.clone());
@@ -130,7 +142,8 @@ impl Session {
 
     /// Drops what `max_staleness` holds, and checks that the catalog answers and has the `schemas`.
     pub(super) async fn refresh(&self, name: &str, schemas: &[Vec<String>]) -> Result<()> {
-        let catalog = super::ddl::external(self.catalog(name)?)?;
+        let catalog = super::rights::external(self.catalog(name)?)?;
+        self.check_manages(&catalog, "refresh")?;
         catalog.forget_recent();
         for schema in schemas {
             catalog.find_namespace(&Namespace::parse(&schema.join(".")), &self.notify).await?;

@@ -1,7 +1,5 @@
 //! Creating and dropping schemas and tables.
 
-use std::sync::Arc;
-
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast;
 use lakemoor_catalog::{Catalog, Detail, NewTable, Purpose, TableEntry};
@@ -15,16 +13,6 @@ use crate::planning::Planning;
 use crate::scratch::ScratchTable;
 use crate::sql::CreateTable;
 use crate::{Output, Session};
-
-pub(super) fn external(catalog: Mounted) -> Result<Arc<NamedCatalog>> {
-    match catalog {
-        Mounted::External(catalog) => Ok(catalog),
-        other => Err(Error::new(
-            ErrorKind::Denied,
-            format!("catalog {} is built in, and cannot be changed like this", other.name()),
-        )),
-    }
-}
 
 /// Whether a lookup found something. Any failure but "not found" stays an error.
 fn exists<T>(lookup: Result<T>) -> Result<bool> {
@@ -46,8 +34,8 @@ async fn settled(outcome: Result<()>, has_happened: impl Future<Output = Result<
 
 impl Session {
     pub(super) async fn create_schema(&self, name: &[String], location: Option<String>) -> Result<()> {
-        let (catalog, mut namespace) = self.locate_schema(name)?;
-        let catalog = external(catalog)?;
+        let (catalog, mut namespace) = self.locate_schema(name).await?;
+        let catalog = self.writable(catalog)?;
         namespace.0.iter_mut().for_each(|level| *level = catalog.spelling(level));
         let label = format!("schema {}.{namespace}", catalog.name());
         if namespace.0.iter().any(String::is_empty) || namespace.to_string().eq_ignore_ascii_case(INFORMATION_SCHEMA) {
@@ -69,8 +57,8 @@ impl Session {
     }
 
     pub(super) async fn drop_schema(&self, name: &[String], cascade: bool) -> Result<()> {
-        let (catalog, wanted) = self.locate_schema(name)?;
-        let catalog = external(catalog)?;
+        let (catalog, wanted) = self.locate_schema(name).await?;
+        let catalog = self.writable(catalog)?;
         let namespace = catalog.find_namespace(&wanted, &self.notify).await?;
         let (client, label) =
             (catalog.writer(&namespace, &self.notify).await?, format!("schema {}.{namespace}", catalog.name()));
@@ -105,7 +93,7 @@ impl Session {
                 self.scratch_table(&name.name).map(|(exact, _)| drop(self.state.lock().scratch.remove(&exact)))
             }
             (catalog, name) => {
-                let catalog = external(catalog)?;
+                let catalog = self.writable(catalog)?;
                 // By listing, not loading, so that a table with damaged metadata can be dropped.
                 let (name, listed) = catalog.find_table(&name, Detail::Formats, &self.notify).await?;
                 match listed.foreign_format() {
@@ -142,6 +130,9 @@ impl Planning {
             [name] => session.current().map(|(catalog, namespace)| (catalog, namespace.table(name)))?,
             parts => session.locate_table(parts).await?,
         };
+        if !matches!(catalog, Mounted::Scratch) {
+            session.writable(catalog.clone())?;
+        }
         let spelled = if let Mounted::External(catalog) = &catalog { catalog.spelling(&name.name) } else { name.name };
         let name = session.find_namespace(&catalog, &name.namespace).await?.table(spelled);
         let (label, is_scratch) = (format!("table {}.{name}", catalog.name()), matches!(catalog, Mounted::Scratch));
@@ -171,7 +162,7 @@ impl Planning {
             if is_scratch {
                 self.create_scratch(name.name, table, plan).await
             } else {
-                self.create_in(&*external(catalog)?, &name, table, plan).await
+                self.create_in(&*session.writable(catalog)?, &name, table, plan).await
             }
         };
         created.await.map_err(|error| error.context(format!("cannot create {label}")))
@@ -181,8 +172,8 @@ impl Planning {
         let mut table = ScratchTable::new(table.schema, &self.time_zone)?;
         let mut written = None;
         if let Some(plan) = plan {
-            table.batches = self.collect(plan, &table.schema).await?;
-            written = Some(table.batches.iter().map(|batch| batch.num_rows() as u64).sum());
+            let batches = self.collect(plan, &table.schema).await?;
+            written = Some(table.append(batches));
         }
         let name = self.session.scratch_table(&name).map_or(name, |(replaced, _)| replaced);
         self.session.state.lock().scratch.insert(name, table);

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, SchemaRef};
+use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use futures::TryStreamExt;
 use iceberg::spec::Schema;
-use lakemoor_catalog::TableEntry;
-use lakemoor_core::{Error, Result, TableName, names};
+use lakemoor_catalog::{Purpose, TableEntry};
+use lakemoor_core::{Error, ErrorKind, Result, TableName, names};
 use lakemoor_formats::iceberg::{TableWriter, query_column, scalar_from_literal};
 use lakemoor_registry::NamedCatalog;
 use lakemoor_scan::Column;
 
-use super::ddl::external;
+use super::rights::external;
 use crate::catalogs::Mounted;
 use crate::describe::ColumnDescription;
 use crate::errors::position_of;
@@ -87,11 +88,15 @@ fn fill_defaults(values: &mut ast::Values, listed: &[String], table: &[ColumnDes
     Ok(())
 }
 
+fn target_of(insert: &ast::Insert) -> Result<Vec<String>> {
+    match &insert.table {
+        ast::TableObject::TableName(name) => name_parts(name),
+        _ => Err(Error::unsupported("INSERT needs the name of a table")),
+    }
+}
+
 impl Planning {
     pub(super) async fn insert(mut self, insert: ast::Insert) -> Result<u64> {
-        let ast::TableObject::TableName(name) = &insert.table else {
-            return Err(Error::unsupported("INSERT needs the name of a table"));
-        };
         if insert.overwrite
             || insert.replace_into
             || insert.or.is_some()
@@ -104,16 +109,18 @@ impl Planning {
             ));
         }
         let session = self.session.clone();
-        let (catalog, wanted) = session.locate_table(&name_parts(name)?).await?;
+        let (catalog, wanted) = session.locate_table(&target_of(&insert)?).await?;
         if let Mounted::Scratch = catalog {
             let (name, table) = session.scratch_table(&wanted.name)?;
             let plan = self.plan_insert(insert, &table.definition).await?;
             let batches = self.collect(plan, &table.schema).await?;
-            let written = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-            session.state.lock().scratch.entry(name).and_modify(|table| table.batches.extend(batches));
-            return Ok(written);
+            // Another statement of the session may have dropped or replaced it meanwhile.
+            let scratch = &mut session.state.lock().scratch;
+            let same = scratch.get_mut(&name).filter(|now| Arc::ptr_eq(&now.definition, &table.definition));
+            let gone = || Error::new(ErrorKind::Conflict, format!("table {name} was dropped during the INSERT"));
+            return Ok(same.ok_or_else(gone)?.append(batches));
         }
-        let catalog = external(catalog)?;
+        let catalog = session.writable(catalog)?;
         catalog.forget_recent();
         let (name, entry) = self.load(&catalog, &wanted).await?;
         let entry = entry
@@ -123,6 +130,18 @@ impl Planning {
         self.write(&catalog, &name, entry, plan)
             .await
             .map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))
+    }
+
+    /// Plans it, and writes nothing.
+    pub(crate) async fn plan_only(&mut self, insert: ast::Insert) -> Result<LogicalPlan> {
+        let schema = match self.session.locate_table(&target_of(&insert)?).await? {
+            (Mounted::Scratch, name) => self.session.scratch_table(&name.name)?.1.definition,
+            (catalog, name) => {
+                let (_, entry) = external(catalog)?.load(&name, Purpose::Describe, &self.session.notify).await?;
+                entry.into_iceberg()?.metadata.table.current_schema().clone()
+            }
+        };
+        self.plan_insert(insert, &schema).await
     }
 
     /// A plan with all the table's columns, in order.
@@ -173,10 +192,14 @@ impl Planning {
     /// The rows of a plan, for a scratch table with this schema.
     pub(super) async fn collect(&self, plan: LogicalPlan, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
         let rows = self.execute(&Self::cast_to(plan, schema)?).await?;
-        let in_shape = |batch: RecordBatch| {
+        let mut bytes = 0;
+        let mut in_shape = |batch: RecordBatch| {
+            bytes += get_record_batch_memory_size(&batch);
+            self.session.check_scratch_size(bytes)?;
             RecordBatch::try_new(schema.clone(), batch.columns().to_vec())
                 .map_err(|error| Error::invalid(error.to_string()))
         };
-        rows.batches.and_then(|batch| std::future::ready(in_shape(batch))).try_collect().await
+        let batches = rows.batches.and_then(|batch| std::future::ready(in_shape(batch))).try_collect().await?;
+        self.record.begin_commit().map(|()| batches)
     }
 }

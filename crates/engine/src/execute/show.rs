@@ -29,7 +29,10 @@ impl Session {
     }
 
     pub(super) async fn show_schemas(&self, catalog: Option<String>) -> Result<RecordBatch> {
-        let catalog = catalog.map_or_else(|| self.current().map(|(catalog, _)| catalog), |name| self.catalog(&name))?;
+        let catalog = match catalog {
+            Some(name) => self.reach_catalog(&name).await?,
+            None => self.current()?.0,
+        };
         text_rows(["name"], self.namespaces(&catalog).await?.iter().map(|namespace| [namespace.to_string()]))
     }
 
@@ -46,6 +49,7 @@ impl Session {
         let Mounted::External(catalog) = self.catalog(name)? else {
             return Err(Error::invalid(format!("catalog {name} is built in, and has no connection to test")));
         };
+        self.check_manages(&catalog, "test")?;
         let steps = catalog.test(&self.notify).await;
         let message = |step: &Step| step.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "));
         batch_of([

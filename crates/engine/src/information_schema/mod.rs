@@ -23,14 +23,16 @@ use crate::describe::ColumnDescription;
 use crate::scratch::memory_table;
 use crate::system::{batch_of, texts};
 
+/// How far down a listing goes. Each is one of the views.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum View {
+pub enum Depth {
     Schemata,
     Tables,
     Columns,
 }
 
-const VIEWS: [(&str, View); 3] = [("schemata", View::Schemata), ("tables", View::Tables), ("columns", View::Columns)];
+const VIEWS: [(&str, Depth); 3] =
+    [("schemata", Depth::Schemata), ("tables", Depth::Tables), ("columns", Depth::Columns)];
 
 /// A catalog, a schema, a table or a column, depending on how far it is filled in.
 #[derive(Clone)]
@@ -53,12 +55,57 @@ impl Item {
             is_guess: false,
         }
     }
+
+    fn table_type(&self) -> &'static str {
+        match self.catalog {
+            Mounted::External(_) if self.table.format == Some(TableFormat::View) => "VIEW",
+            Mounted::External(_) => "BASE TABLE",
+            Mounted::Scratch => "LOCAL TEMPORARY",
+            Mounted::System => "VIEW",
+        }
+    }
+}
+
+/// Says of a catalog's name, of that and a schema's, and of those and a table's, whether to go on with it.
+pub type Wanted<'a> = &'a (dyn Fn(&[&str]) -> bool + Sync);
+
+/// A schema, or a table, as a protocol's own listings need it.
+pub struct Listed {
+    pub catalog: String,
+    pub schema: String,
+    pub table: String,
+    /// As in `information_schema.tables`.
+    pub table_type: &'static str,
+    pub columns: Vec<ColumnDescription>,
+}
+
+impl Session {
+    /// What `information_schema` holds, in order.
+    pub async fn browse(&self, view: Depth, wanted: Wanted<'_>) -> Result<Vec<Listed>> {
+        self.recheck_discovered().await;
+        let schema = &view.batch(&[])?.schema();
+        let walk = Walk { session: self, view, schema, filters: Vec::new(), wanted, detail: Detail::Formats };
+        let mut all = Vec::<Listed>::new();
+        for item in walk.items(&self.catalogs()).await? {
+            if item.column.as_ref().is_none_or(|(position, _)| *position == 0) {
+                all.push(Listed {
+                    catalog: item.catalog.name().to_owned(),
+                    schema: item.namespace.to_string(),
+                    table_type: item.table_type(),
+                    table: item.table.name,
+                    columns: Vec::new(),
+                });
+            }
+            all.last_mut().into_iter().zip(item.column).for_each(|(table, (_, column))| table.columns.push(column));
+        }
+        Ok(all)
+    }
 }
 
 pub(crate) struct InformationSchema {
     session: Arc<Session>,
     catalogs: Vec<Mounted>,
-    view: View,
+    view: Depth,
     schema: SchemaRef,
 }
 
@@ -68,7 +115,7 @@ impl fmt::Debug for InformationSchema {
     }
 }
 
-impl View {
+impl Depth {
     fn batch(self, items: &[Item]) -> Result<RecordBatch> {
         let (catalog, schema) =
             if self == Self::Schemata { ("catalog_name", "schema_name") } else { ("table_catalog", "table_schema") };
@@ -84,15 +131,9 @@ impl View {
         match self {
             Self::Schemata => {}
             Self::Tables => {
-                let kind = |item: &Item| match item.catalog {
-                    Mounted::External(_) if item.table.format == Some(TableFormat::View) => "VIEW",
-                    Mounted::External(_) => "BASE TABLE",
-                    Mounted::Scratch => "LOCAL TEMPORARY",
-                    Mounted::System => "VIEW",
-                };
                 let formats = items.iter().map(|item| item.table.format.as_ref().map(TableFormat::name));
                 columns.extend([
-                    ("table_type", texts(items.iter().map(kind))),
+                    ("table_type", texts(items.iter().map(Item::table_type))),
                     ("table_format", Arc::new(formats.collect::<StringArray>())),
                 ]);
             }
@@ -150,10 +191,16 @@ impl TableProvider for InformationSchema {
         let schema = DFSchema::try_from(self.schema.clone())?;
         let filters = filters.iter().filter_map(|filter| state.create_physical_expr(filter.clone(), &schema).ok());
         let only_names =
-            self.view == View::Tables && projection.is_some_and(|used| used.iter().all(|at| *at < NAME_COLUMNS));
+            self.view == Depth::Tables && projection.is_some_and(|used| used.iter().all(|at| *at < NAME_COLUMNS));
         let detail = if only_names { Detail::Names } else { Detail::Formats };
-        let walk =
-            Walk { session: &self.session, view: self.view, schema: &self.schema, filters: filters.collect(), detail };
+        let walk = Walk {
+            session: &self.session,
+            view: self.view,
+            schema: &self.schema,
+            filters: filters.collect(),
+            wanted: &|_| true,
+            detail,
+        };
         let rows = walk.items(&self.catalogs).await.and_then(|items| self.view.batch(&items)).map_err(external)?;
         memory_table(rows.schema(), vec![rows]).map_err(external)?.scan(state, projection, &[], None).await
     }

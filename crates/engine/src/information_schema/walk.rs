@@ -11,7 +11,7 @@ use itertools::Itertools;
 use lakemoor_catalog::{Detail, ListedTable};
 use lakemoor_core::{Error, ErrorKind, Namespace, Result};
 
-use super::{Item, View};
+use super::{Depth, Item, Wanted};
 use crate::Session;
 use crate::catalogs::Mounted;
 use crate::describe::ColumnDescription;
@@ -31,9 +31,10 @@ enum Level {
 
 pub(super) struct Walk<'a> {
     pub session: &'a Session,
-    pub view: View,
+    pub view: Depth,
     pub schema: &'a SchemaRef,
     pub filters: Vec<Arc<dyn PhysicalExpr>>,
+    pub wanted: Wanted<'a>,
     pub detail: Detail,
 }
 
@@ -54,6 +55,9 @@ impl Walk<'_> {
 
     /// Applies the filters that read only the first `known` columns.
     fn narrow(&self, mut items: Vec<Item>, known: usize) -> Result<Vec<Item>> {
+        items.retain(|item| {
+            (self.wanted)(&[item.catalog.name(), &item.namespace.to_string(), &item.table.name][..known])
+        });
         for filter in
             self.filters.iter().filter(|filter| collect_columns(filter).iter().all(|column| column.index() < known))
         {
@@ -171,7 +175,8 @@ impl Walk<'_> {
             }
             Level::Columns => {
                 let all = self.columns(parent).await?.into_iter().enumerate();
-                let child = Item { table: ListedTable::new(parent.table.name.clone(), None), ..child };
+                let child =
+                    Item { table: ListedTable::new(parent.table.name.clone(), parent.table.format.clone()), ..child };
                 all.map(|column| Item { column: Some(column), ..child.clone() }).collect()
             }
         })

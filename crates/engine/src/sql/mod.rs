@@ -1,6 +1,7 @@
 //! SQL text: splitting it into statements, parsing them, and masking the credentials in them.
 
 mod create_table;
+mod parameters;
 mod parse;
 mod redact;
 mod split;
@@ -15,7 +16,9 @@ use lakemoor_core::options::RawValue;
 use lakemoor_core::{Error, Position, Result};
 
 pub(crate) use self::create_table::{ColumnDefinition, CreateTable, PartitionBy, TypeName};
-pub(crate) use self::parse::{parse, parse_type_name};
+pub use self::parameters::{Parameter, count_parameters, with_parameters};
+pub use self::parse::tokens;
+pub(crate) use self::parse::{parse, parse_type_name, parse_with};
 pub use self::redact::redact;
 pub(crate) use self::redact::redact_parsed;
 pub use self::split::Splitter;
@@ -183,6 +186,45 @@ pub(crate) enum Statement {
     },
 }
 
+impl Statement {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Query(_) => "select",
+            Self::Explain { .. } => "explain",
+            Self::Insert(_) => "insert",
+            Self::Copy { .. } => "copy",
+            Self::CreateTable(_) => "create_table",
+            Self::DropTable { .. } => "drop_table",
+            Self::CreateSchema { .. } => "create_schema",
+            Self::DropSchema { .. } => "drop_schema",
+            Self::CreateSecret { .. } => "create_secret",
+            Self::DropSecret { .. } => "drop_secret",
+            Self::Attach { .. } => "attach",
+            Self::Detach { .. } => "detach",
+            Self::Refresh { .. } => "refresh_catalog",
+            Self::TestCatalog(_) => "test_catalog",
+            Self::ShowSecrets
+            | Self::ShowCatalogs
+            | Self::ShowSchemas { .. }
+            | Self::ShowTables { .. }
+            | Self::ShowCreateTable(_)
+            | Self::Show { .. } => "show",
+            Self::Describe(_) | Self::DescribeQuery(_) => "describe",
+            Self::UseCatalog(_) | Self::Use(_) => "use",
+            Self::Set { .. } => "set",
+        }
+    }
+
+    /// Whether it changes a table, a schema or a file.
+    pub fn writes(&self) -> bool {
+        matches!(self.kind(), "insert" | "copy" | "create_table" | "drop_table" | "create_schema" | "drop_schema")
+    }
+
+    pub fn returns_rows(&self) -> bool {
+        matches!(self.kind(), "select" | "explain" | "test_catalog" | "show" | "describe")
+    }
+}
+
 /// The parts of a dotted name, as they were typed.
 pub(crate) type Name = Vec<String>;
 
@@ -208,6 +250,6 @@ pub fn quote_name(name: &str) -> String {
     if is_plain && !is_reserved { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
-pub(crate) fn quote_text(text: &str) -> String {
+pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

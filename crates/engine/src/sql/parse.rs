@@ -3,13 +3,13 @@
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakemoor_core::options::RawValue;
 use lakemoor_core::{Error, Position, Result, SecretString, names};
 
 use super::redact::may_hold_credentials;
 use super::tokens::{self, keyword};
-use super::{Name, Statement, TypedOption, name_parts};
+use super::{Name, Parameter, Statement, TypedOption, name_parts, with_parameters};
 use crate::errors::position_of;
 
 pub(super) const FIRST_WORDS: [&str; 13] = [
@@ -37,12 +37,21 @@ impl From<Error> for Failure {
     }
 }
 
+/// A statement's tokens without spaces and comments, if it is within the limits of depth.
+pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+    let (tokens, error) = tokens::tokenize(text);
+    error.map_or(Ok(()), |error| Err(syntax_error(&error.to_string(), text)))?;
+    let tokens = tokens::join_digit_groups(tokens::significant(tokens));
+    tokens::check_size(&tokens).map(|()| tokens)
+}
+
 pub(crate) fn parse(text: &str) -> Result<Statement> {
+    parse_with(text, &[])
+}
+
+pub(crate) fn parse_with(text: &str, parameters: &[Parameter]) -> Result<Statement> {
     let parse = || {
-        let (tokens, error) = tokens::tokenize(text);
-        error.map_or(Ok(()), |error| Err(ParserError::from(error)))?;
-        let tokens = tokens::distinct_from_to_operator(tokens::join_digit_groups(tokens::significant(tokens)));
-        tokens::check_size(&tokens)?;
+        let tokens = tokens::distinct_from_to_operator(with_parameters(tokens(text)?, parameters)?);
         let mut parser = Grammar(tokens::parser(tokens::time_travel_to_arguments(tokens)?));
         let statement = parser.statement()?;
         while parser.0.consume_token(&Token::SemiColon) {}

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
-use lakemoor_core::Result;
-use lakemoor_engine::{Config, Engine, EngineOptions, Output, Session};
+use lakemoor_core::{Caller, Result};
+use lakemoor_engine::{Config, Engine, EngineOptions, Output, Request, Session};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -45,7 +45,7 @@ impl Lake {
     pub fn try_run(&self, sql: &str) -> Result<Answer> {
         let (session, sql) = (self.session.clone(), sql.to_owned());
         let answer = async move {
-            Ok(match session.execute(&sql).await? {
+            Ok(match session.submit(&Request::new(sql)).await? {
                 Output::Done => Answer::Count(0),
                 Output::Count(rows) => Answer::Count(rows),
                 Output::Rows(result) => {
@@ -84,7 +84,7 @@ fn session_in(home: &TempDir) -> Arc<Session> {
         threads: 2,
         memory_limit: None,
     });
-    engine.unwrap().session(Arc::new(drop)).unwrap()
+    engine.unwrap().admit(Caller::local()).session(Arc::new(drop))
 }
 
 fn as_text(batch: &RecordBatch) -> Rows {

@@ -12,15 +12,20 @@ type Result<T = ()> = std::result::Result<T, ArrowError>;
 
 static STRICT: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
 
-/// Writes each row as an object.
+/// Writes each row as an object, or as an array.
 pub struct JsonRows {
     separator: &'static str,
+    has_names: bool,
     has_written: bool,
 }
 
 impl JsonRows {
     pub fn divided_by(separator: &'static str) -> Self {
-        Self { separator, has_written: false }
+        Self { separator, has_names: true, has_written: false }
+    }
+
+    pub fn as_arrays() -> Self {
+        Self { has_names: false, ..Self::divided_by(",") }
     }
 
     pub fn has_written(&self) -> bool {
@@ -28,7 +33,11 @@ impl JsonRows {
     }
 
     pub fn write(&mut self, out: &mut impl Write, batch: &RecordBatch) -> Result {
-        let encoder = Encoder { nulls: None, shape: Shape::object(batch.schema_ref().fields(), batch.columns())? };
+        let shape = match self.has_names {
+            true => Shape::object(batch.schema_ref().fields(), batch.columns())?,
+            false => Shape::Tuple(batch.columns().iter().map(|values| Encoder::new(values)).collect::<Result<_>>()?),
+        };
+        let encoder = Encoder { nulls: None, shape };
         let mut scratch = String::new();
         for row in 0..batch.num_rows() {
             if std::mem::replace(&mut self.has_written, true) {
@@ -51,6 +60,7 @@ enum Shape<'a> {
     Quoted(ArrayFormatter<'a>),
     /// Each key is already JSON, with its colon.
     Object(Vec<(String, Encoder<'a>)>),
+    Tuple(Vec<Encoder<'a>>),
     List(Vec<usize>, Box<Encoder<'a>>),
     Map(Vec<usize>, Box<[Encoder<'a>; 2]>),
 }
@@ -125,6 +135,7 @@ impl<'a> Encoder<'a> {
                 out.write_all(key.as_bytes())?;
                 value.write(out, row, scratch)
             })?,
+            Shape::Tuple(members) => delimited(out, b"[]", members, |out, value| value.write(out, row, scratch))?,
             Shape::List(offsets, items) => {
                 delimited(out, b"[]", offsets[row]..offsets[row + 1], |out, item| items.write(out, item, scratch))?
             }

@@ -1,9 +1,8 @@
 //! What the line editor asks of us: whether the input is finished, and how a name may go on.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use lakemoor_engine::{Session, Splitter};
+use lakemoor_engine::Splitter;
 use rustyline::completion::Completer;
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
@@ -11,11 +10,13 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 use tokio::runtime::Handle;
 
+use crate::backend::Backend;
+
 /// A slow catalog must not freeze the line.
 const COMPLETION_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct SqlHelper {
-    pub session: Arc<Session>,
+    pub backend: Backend,
     pub runtime: Handle,
 }
 
@@ -43,7 +44,7 @@ impl Completer for SqlHelper {
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
         let (start, qualifier, prefix) = name_before(&line[..cursor]);
         let candidates =
-            async { tokio::time::timeout(COMPLETION_TIMEOUT, self.session.complete(line, &qualifier, &prefix)).await };
+            async { tokio::time::timeout(COMPLETION_TIMEOUT, self.backend.complete(line, &qualifier, &prefix)).await };
         Ok((start, self.runtime.block_on(candidates).unwrap_or_default()))
     }
 }

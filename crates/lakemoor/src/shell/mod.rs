@@ -35,13 +35,13 @@ pub fn run(runner: &mut Runner, home: &Path) -> Result<()> {
         .map_err(failed)?
         .build();
     let mut editor: Editor<SqlHelper, FileHistory> = Editor::with_config(config).map_err(failed)?;
-    editor.set_helper(Some(SqlHelper { session: runner.session.clone(), runtime: runner.runtime.handle().clone() }));
+    editor.set_helper(Some(SqlHelper { backend: runner.backend.clone(), runtime: runner.runtime.handle().clone() }));
     let mut history = Some(home.join("history"));
     // There is none on the first run, and any other trouble shows when it is written.
     std::fs::create_dir_all(home).ok().and(history.as_ref().and_then(|path| editor.load_history(path).ok()));
     to_stderr(concat!("Lakemoor ", env!("CARGO_PKG_VERSION"), ". Type .help for help."));
     loop {
-        let input = match editor.readline(&format!("{}> ", runner.session.current_schema().escape_debug())) {
+        let input = match editor.readline(&format!("{}> ", runner.backend.current_schema().escape_debug())) {
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),

@@ -1,20 +1,23 @@
 //! `lakemoor.toml`.
 
 mod document;
+mod server;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use lakemoor_core::options::{OptionSpec, OptionType, Options, option};
-use lakemoor_core::{Error, Result, names};
+use lakemoor_core::options::{OptionSpec, OptionType, Options, normalize_key, option};
+use lakemoor_core::{Allowances, Error, Result, names};
 use lakemoor_storage::Source;
 use zeroize::Zeroizing;
 
 use self::document::{Document, Entry};
+pub use self::server::{AuthConfig, Limits, OidcConfig, UserConfig};
 use crate::storage_options::{self, BLOCKS, Reader};
-use crate::{CatalogDefinition, CatalogKind, PathStorage, Secret, SecretKind};
+use crate::{CatalogDefinition, CatalogKind, Discovery, PathStorage, Secret, SecretKind};
 
-const SECTIONS: [&str; 5] = ["catalog", "catalogs", "secrets", "storage", "query"];
+const SECTIONS: [&str; 8] = ["catalog", "catalogs", "secrets", "storage", "query", "auth", "attach", "server"];
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -23,6 +26,10 @@ pub struct Config {
     /// `[storage]`, which serves the paths that no secret covers.
     pub storage: PathStorage,
     pub default_catalog: Option<String>,
+    pub discovery: Option<Discovery>,
+    pub auth: AuthConfig,
+    pub allowances: Allowances,
+    pub limits: Limits,
 }
 
 impl Config {
@@ -51,8 +58,11 @@ impl Config {
                     .try_for_each(|at| config.add_catalog(at, &at.table()?, Some(at.name), None, base))?,
                 "catalog" => config.add_catalog_section(section, base)?,
                 "storage" => config.set_storage(section, base)?,
-                "query" => section.table()?.iter().try_for_each(|setting| config.set_query(setting))?,
-                "auth" | "attach" | "policy" | "cluster" => {
+                "query" => config.set_query(section)?,
+                "auth" => config.auth = AuthConfig::read(section, base)?,
+                "attach" => config.allowances = server::read_allowances(section, base)?,
+                "server" => config.limits = Limits::read(section)?,
+                "policy" | "cluster" => {
                     return Err(section.locate(Error::unsupported("this section is not supported yet")));
                 }
                 key => {
@@ -186,23 +196,45 @@ impl Config {
         Ok(())
     }
 
-    fn set_query(&mut self, setting: &Entry<'_>) -> Result<()> {
-        match (setting.key.as_str(), setting.text()?) {
-            ("default_catalog", name) => {
-                let known = self.catalog_names();
-                let found = names::find("catalog", &name, known.iter().copied(), |name| *name)?.map(str::to_owned);
-                self.default_catalog =
-                    Some(found.ok_or_else(|| {
-                        setting.invalid(format!("unknown catalog \"{name}\"")).suggest(&name, &known)
-                    })?);
-                Ok(())
-            }
-            ("catalog_discovery", mode) if mode == "static" => Ok(()),
-            ("catalog_discovery" | "discovery_catalog" | "discovery_ttl", _) => {
-                Err(setting.locate(Error::unsupported("catalog discovery is not supported yet")))
-            }
-            (key, _) => Err(setting.invalid("unknown option").suggest(key, ["default_catalog", "catalog_discovery"])),
+    fn catalog_named_by(&self, setting: &Entry<'_>) -> Result<String> {
+        let (name, known) = (setting.text()?, self.catalog_names());
+        let found = names::find("catalog", &name, known.iter().copied(), |name| *name)?.map(str::to_owned);
+        found.ok_or_else(|| setting.invalid(format!("unknown catalog \"{name}\"")).suggest(&name, &known))
+    }
+
+    fn set_query(&mut self, section: &Entry<'_>) -> Result<()> {
+        let texts =
+            ["default_catalog", "catalog_discovery", "discovery_catalog"].map(|key| option(key, OptionType::Text));
+        let (entries, mut options) = (section.table()?, Options::default());
+        set_all(&mut options, &[&texts[..], &[option("discovery_ttl", OptionType::Duration)]].concat(), &entries, "")?;
+        let entry = |key: &str| entries.iter().find(|entry| entry.key == key);
+        if let Some(setting) = entry("default_catalog") {
+            self.default_catalog = Some(self.catalog_named_by(setting)?);
         }
+        let named = entry("discovery_catalog").map(|setting| self.catalog_named_by(setting)).transpose()?;
+        let Some(mode) = entry("catalog_discovery") else { return Ok(()) };
+        match normalize_key(&mode.text()?).as_str() {
+            "static" => return Ok(()),
+            "polaris_auto" => {}
+            _ => return Err(mode.invalid("it must be static or polaris-auto")),
+        }
+        let is_rest =
+            |catalog: &&CatalogDefinition| matches!(catalog.kind, CatalogKind::IcebergRest | CatalogKind::Polaris);
+        let rest: Vec<_> = self.catalogs.iter().filter(is_rest).collect();
+        let chosen = named.as_ref().or(self.default_catalog.as_ref());
+        let template = match (rest.iter().find(|catalog| Some(&catalog.name) == chosen), &rest[..]) {
+            (Some(template), _) => template,
+            (None, [only]) if named.is_none() => only,
+            _ => {
+                return Err(entry("discovery_catalog")
+                    .unwrap_or(mode)
+                    .invalid("polaris-auto needs one REST catalog, whose server it asks")
+                    .hint("Set discovery_catalog to a catalog of the type polaris or iceberg_rest."));
+            }
+        };
+        let ttl = options.duration("discovery_ttl").unwrap_or(Duration::from_secs(60));
+        self.discovery = Some(Discovery { template: (*template).clone(), ttl });
+        Ok(())
     }
 }
 
