@@ -11,6 +11,7 @@ from bench.formats.suite import run_formats
 from bench.listing import measure_listing
 from bench.options import LISTING, STARTUP, Options, parse
 from bench.peer import Peer
+from bench.server.suite import run_server
 from bench.startup import measure_startup
 from bench.tpch.queries import labelled
 from bench.workload import failures_of, run_workload
@@ -28,7 +29,9 @@ def main() -> int:
         title = f"TPC-H scale {options.scale:g}"
 
     print(f"{title}, threads {options.threads}, load average {os.getloadavg()[0]:.1f}\n")
-    if ours and options.formats:
+    if ours and options.server:
+        failures = run_server(ours, options.server, options.load_seconds)
+    elif ours and options.formats:
         failures = run_formats(ours, options.metastore, options.formats, options.numbers, options.rounds)
     else:
         failures = _run_iceberg(setup, ours, options)

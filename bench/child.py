@@ -23,6 +23,12 @@ class Child:
         self._input.write(f"{line}\n".encode())
         self._input.flush()
 
+    def end_input(self) -> None:
+        self._input.close()
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
     @contextmanager
     def exchange(self) -> Iterator[None]:
         """Guards one request and its reply: a hang, or a pipe that ends early, becomes an `EngineError`."""
@@ -45,16 +51,24 @@ class Child:
 
     def peak_bytes(self) -> int:
         # getrusage would count the memory that the child shared with this process before exec.
-        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self._process.pid}/status").read_text())
-        if not peak:
+        return self._memory("VmHWM")
+
+    def resident_bytes(self) -> int:
+        return self._memory("VmRSS")
+
+    def _memory(self, field: str) -> int:
+        size = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{self._process.pid}/status").read_text())
+        if not size:
             raise EngineError("exited before its input ended")
-        return int(peak[1]) * 1024
+        return int(size[1]) * 1024
 
 
 @contextmanager
-def spawn(command: Sequence[str | Path], environment: Mapping[str, str], timeout: float) -> Iterator[Child]:
-    """The child's errors go to our standard error. It is killed at the end, so that it slows no later run."""
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+def spawn(
+    command: Sequence[str | Path], environment: Mapping[str, str], timeout: float, errors: int | None = None
+) -> Iterator[Child]:
+    """The child's standard error is ours, or `errors`. It is killed at the end, so that it slows no later run."""
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment)
     try:
         yield Child(process, timeout)
     finally:

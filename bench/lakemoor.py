@@ -42,7 +42,7 @@ class LakemoorSession:
         with self.child.exchange():
             start = time.perf_counter()
             self.child.send(f"{sql};")
-            line = _read_line(self.child)
+            line = read_line(self.child)
             seconds = time.perf_counter() - start
         return _parse(line, seconds)
 
@@ -69,12 +69,19 @@ class Lakemoor:
         with self.scratch_home() as home, self._spawn(home) as child:
             yield LakemoorSession(child)
 
+    @contextmanager
+    def start_arrow(self) -> Iterator[Child]:
+        """A fresh process with `lake` attached, which writes its last result as Arrow when its input ends."""
+        with self.scratch_home() as home, self._spawn(home, form="arrow") as child:
+            child.send(f"{self._attach()};")
+            yield child
+
     def start_and_run(self, home: str, sql: str) -> Answer:
         """Times a whole process up to its answer. `sql` names its table as `lake.NAMESPACE.TABLE`."""
         start = time.perf_counter()
         with self._spawn(home, "-c", f"{self._attach()}; {sql}") as child, child.exchange():
-            _read_line(child)
-            line = _read_line(child)
+            read_line(child)
+            line = read_line(child)
             seconds = time.perf_counter() - start
         return _parse(line, seconds)
 
@@ -85,14 +92,17 @@ class Lakemoor:
         folder = str(self.setup.dataset.folder).replace("'", "''")
         return f"ATTACH '{folder}' AS lake (TYPE sqlite)"
 
-    def _spawn(self, home: str, *options: str) -> AbstractContextManager[Child]:
-        # The figures are for default settings, whatever configuration the user has.
-        environment = {name: value for name, value in os.environ.items() if name != "LAKEMOOR_CONFIG"}
-        command = [str(self.binary), "--format", "json", "--threads", str(self.setup.threads), *options]
-        return spawn(command, environment | {"LAKEMOOR_HOME": home}, self.setup.timeout)
+    def _spawn(self, home: str, *options: str, form: str = "json") -> AbstractContextManager[Child]:
+        command = [str(self.binary), "--format", form, "--threads", str(self.setup.threads), *options]
+        return spawn(command, environment(home), self.setup.timeout)
 
 
-def _read_line(child: Child) -> bytes:
+def environment(home: str) -> dict[str, str]:
+    # The figures are for default settings, whatever configuration the user has.
+    return {name: value for name, value in os.environ.items() if name != "LAKEMOOR_CONFIG"} | {"LAKEMOOR_HOME": home}
+
+
+def read_line(child: Child) -> bytes:
     line = child.output.readline()
     if not line.endswith(b"\n"):
         raise EOFError

@@ -15,6 +15,8 @@ LISTING = "listing"
 
 _ENGINES = (lakemoor.NAME, *peer.NAMES)
 _FORMATS = ("delta", "hive", "orc", "avro", "text", "paimon", "hudi")
+_SERVER_PARTS = ("point", "stream", "load", "q9")
+_LOAD_SECONDS = 120.0
 _Number = TypeVar("_Number", int, float)
 
 
@@ -24,6 +26,8 @@ class Options(argparse.Namespace):
     queries: list[str]
     formats: list[str]
     metastore: str
+    server: list[str]
+    load_seconds: float
     scale: float
     tables: int
     latency: float
@@ -50,6 +54,16 @@ def parse() -> Options:
     )
     add("--formats", type=_some_of(_FORMATS), default=[], help=f"time these instead: some of {','.join(_FORMATS)}")
     add("--metastore", default=os.environ.get("TESTBED_HMS", ""), metavar="HOST:PORT", help="default: the testbed's")
+    add(
+        "--server",
+        type=_some_of(_SERVER_PARTS),
+        nargs="?",
+        const=list(_SERVER_PARTS),
+        default=[],
+        metavar="PARTS",
+        help=f"measure the server instead: every part, or some of {','.join(_SERVER_PARTS)}",
+    )
+    add("--load-seconds", type=_positive(float), default=_LOAD_SECONDS, help="length of the part load (default: 120)")
     add("--scale", type=_positive(float), default=1.0, help="TPC-H scale factor (default: 1)")
     add("--tables", type=_positive(int), default=2000, help=f"tables in the catalog of {LISTING} (default: 2000)")
     add("--latency", type=_positive(float), default=20.0, help="ms that this catalog adds to a request (default: 20)")
@@ -63,6 +77,12 @@ def parse() -> Options:
         if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
             parser.error(f"--binary: {options.binary} is not a program")
         options.binary = options.binary.resolve()
+    if options.server and (
+        options.formats or options.engines != list(_ENGINES) or options.queries != queries or options.rounds != 1
+    ):
+        parser.error("--server takes no --formats, --engines, --queries or --rounds")
+    if options.load_seconds != _LOAD_SECONDS and "load" not in options.server:
+        parser.error("--load-seconds needs --server with the part load")
     if options.formats:
         if not options.metastore:
             parser.error("--formats needs --metastore, or the environment of a testbed that runs hms")

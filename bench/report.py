@@ -1,14 +1,14 @@
 """Prints the figures."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import fsum
-from statistics import geometric_mean
+from math import ceil, fsum
+from statistics import geometric_mean, median
 
 from bench.lakemoor import NAME as OURS
 from bench.listing import Listing
 from bench.measure import Measurement
 
-_MIB = 1 << 20
+MIB = 1 << 20
 _FAILED = ("failed", "", "")
 
 
@@ -67,7 +67,7 @@ class Table:
         }
         cells = []
         for name, measurements in results.items():
-            peak = f"{combine_peaks([m.peak_bytes for m in measurements]) / _MIB:.0f}" if combine_peaks else ""
+            peak = f"{combine_peaks([m.peak_bytes for m in measurements]) / MIB:.0f}" if combine_peaks else ""
             cells.append((*map(_milliseconds, times[name]), peak) if name in times else _FAILED)
         ours = times.pop(OURS, None)
         quotients = []
@@ -82,6 +82,20 @@ def print_startup(measurements: Mapping[str, Measurement]) -> None:
 
 def print_listing(label: str, listings: Mapping[str, Listing]) -> None:
     _print_first_runs(label, listings, {name: f" and {each.requests} requests" for name, each in listings.items()})
+
+
+def print_latencies(title: str, times: Mapping[str, Sequence[float]], baseline: str | None = None) -> None:
+    """A line for each client, with what it adds to the median and the 99th percentile of `baseline`."""
+    figures = {
+        name: (median(runs), sorted(runs)[ceil(len(runs) * 0.99) - 1], max(runs)) for name, runs in times.items()
+    }
+    added = f"{'+median':>9}{'+p99':>9}" if baseline else ""
+    print(f"{title + ', ms':<20}{'runs':>9}{'median':>9}{'p99':>9}{'max':>9}{added}")
+    for name, own in figures.items():
+        cells = [f"{seconds * 1000:>9.2f}" for seconds in own]
+        if baseline and name != baseline:
+            cells += [f"{(own[kind] - figures[baseline][kind]) * 1000:>+9.2f}" for kind in (0, 1)]
+        print(f"{name:<20}{len(times[name]):>9}{''.join(cells)}")
 
 
 def _print_first_runs(label: str, measurements: Mapping[str, Measurement], notes: Mapping[str, str]) -> None:

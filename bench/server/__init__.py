@@ -1,0 +1,1 @@
+"""Measures `lakemoor serve` through the clients that users have."""
