@@ -40,10 +40,10 @@ async function post(sql) {
     }
     return parse(text);
   } catch (error) {
-    // A query that fails midway writes its error as a last line.
+    // A query that fails midway writes its error as a last line, which a browser may drop with the cut connection.
     const last = text.trimEnd().split('\n').at(-1);
     if (last.startsWith('{"error"')) return parse(last);
-    throw error;
+    throw new Error(`The reply broke off (${error.message}). If the query failed, system.queries has its error.`);
   }
 }
 
