@@ -8,6 +8,7 @@ mod discovery;
 mod engine;
 mod errors;
 mod execute;
+mod growth;
 mod information_schema;
 mod paths;
 mod planning;

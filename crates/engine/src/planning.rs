@@ -31,7 +31,7 @@ use crate::bind::{Binder, shown_name};
 use crate::errors::{from_datafusion, from_optimizer};
 use crate::query_log::QueryRecord;
 use crate::views::Origin;
-use crate::{Rows, Session};
+use crate::{Rows, Session, growth};
 
 type Planned<T> = datafusion::error::Result<T>;
 
@@ -119,11 +119,13 @@ impl Planning {
             });
             tables.extend(future::try_join_all(loads).await?);
         };
-        self.sql_planner().sql_statement_to_plan(wrap(bound)).map_err(|error| {
+        growth::check_query(&bound)?;
+        let plan = self.sql_planner().sql_statement_to_plan(wrap(bound)).map_err(|error| {
             let is_about_a_name =
                 matches!(error.iter().next().map(DataFusionError::find_root), Some(DataFusionError::SchemaError(..)));
             unknown_column.filter(|_| is_about_a_name).unwrap_or_else(|| from_datafusion(error))
-        })
+        })?;
+        growth::check_filters(&plan).map(|()| plan)
     }
 
     pub fn data_type(&self, sql_type: ast::DataType) -> Result<DataType> {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use lakemoor_core::{Error, Result};
 use lakemoor_engine::{Config, EngineOptions};
 
@@ -104,6 +104,21 @@ fn parse_memory(text: &str) -> Result<usize, String> {
 }
 
 impl Arguments {
+    /// Exits with 2 on a mistake.
+    pub fn checked() -> Self {
+        let given = Self::parse();
+        let is_for_shell = given.sql.is_some()
+            || given.file.is_some()
+            || given.connect.is_some()
+            || given.timing
+            || given.format != Format::Table;
+        if is_for_shell && matches!(given.command, Some(Command::Serve(_) | Command::HashPassword)) {
+            let message = "-c, -f, --connect, --format and --timing are only for running statements";
+            Self::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+        given
+    }
+
     pub fn home(&self) -> Result<PathBuf> {
         let chosen = std::env::var_os("LAKEMOOR_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         let home = chosen.or_else(|| Some(dirs::data_dir()?.join("lakemoor")));

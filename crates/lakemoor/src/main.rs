@@ -12,7 +12,6 @@ mod shell;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
 use lakemoor_core::{Error, Result};
 use lakemoor_server::STACK_BYTES;
 
@@ -23,7 +22,7 @@ use crate::runner::Runner;
 static ALLOCATOR: allocator::Wiping = allocator::Wiping;
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::checked();
     // A panic becomes the error of its statement, and its message could quote data.
     if std::env::var_os("LAKEMOOR_DEBUG").is_none() {
         std::panic::set_hook(Box::new(|_| {}));

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use arrow::datatypes::DataType;
 use axum::body::{Body, Bytes};
@@ -30,6 +31,8 @@ use crate::listen::Visitor;
 
 /// Up to here a failure still gets its status.
 const BUFFERED_BYTES: usize = 1 << 20;
+/// A browser drops what it has not handed over when the connection is cut.
+const LAST_LINE_TIME: Duration = Duration::from_millis(200);
 
 type Visit = Extension<Arc<Visitor>>;
 
@@ -221,8 +224,7 @@ async fn sql(Extension(visitor): Visit, headers: HeaderMap, body: Body) -> Resul
     });
     let pieces = stream::iter([Ok(start)]).chain(rest.flat_map(stream::iter)).then(async |piece| {
         if piece.is_err() {
-            // Lets the last line leave before the connection is cut.
-            tokio::task::yield_now().await;
+            tokio::time::sleep(LAST_LINE_TIME).await;
         }
         piece.map(Bytes::from)
     });

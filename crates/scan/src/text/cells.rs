@@ -21,7 +21,7 @@ use lakemoor_core::{names, time_patterns};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Delimited, failure};
+use super::{Delimited, canonical, failure};
 use crate::{Column, conform, retag_timestamps};
 
 type Result<T> = std::result::Result<T, ArrowError>;
@@ -231,6 +231,11 @@ impl Builder<'_> {
     }
 
     fn plain(self, cells: &[Cell<'_>], column: &Column) -> Result<ArrayRef> {
+        let is_verbatim =
+            self.spelling.is_none() && !matches!(self.nesting, Nesting::Delimited(Delimited { escape: Some(_), .. }));
+        if is_verbatim && let Some(values) = canonical::parse(cells, column.data_type()) {
+            return Ok(values);
+        }
         let texts = || cells.iter().map(|cell| cell.map(|text| self.text(text)));
         let views = || Arc::new(texts().collect::<StringViewArray>()) as ArrayRef;
         let trimmed = || match self.nesting {

@@ -1,5 +1,6 @@
 //! Text files: Hive's delimited text and OpenCSV, CSV, and JSON.
 
+mod canonical;
 mod cells;
 mod codec;
 mod records;
@@ -156,7 +157,7 @@ impl TextFile {
         columns: Vec<Column>,
     ) -> Result<Batches<ArrowError>> {
         let text = Codec::of(source.location()).reader(whole_lines(source, &part).await?);
-        let mut text = BufReader::with_capacity(CHUNK_BYTES as usize, text.map_err(|error| source.damaged(error))?);
+        let mut text = BufReader::new(text.map_err(|error| source.damaged(error))?);
         let (file, is_first) = (self.clone(), part.start == 0);
         let mut skip_start = || {
             if text.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
@@ -178,16 +179,17 @@ impl TextFile {
         }
         let is_held_whole = self.format.footer_lines > 0 || matches!(self.format.syntax, Syntax::JsonDocuments);
         Ok(batches_from(move || {
-            let mut chunk = Vec::new();
+            let mut chunk = Vec::with_capacity(2 * CHUNK_BYTES as usize);
             (&mut text).take(if is_held_whole { MAX_DOCUMENT_BYTES } else { CHUNK_BYTES }).read_to_end(&mut chunk)?;
             let rest = (&mut text).take(MAX_LINE_BYTES).read_until(b'\n', &mut chunk)? as u64;
             if rest == MAX_LINE_BYTES || is_held_whole && rest > 0 {
                 return Err(failure("it has a line of over 64 MiB, or must be read whole and has over 2 GiB"));
             }
             // Hive reads a byte that is not UTF-8 as the replacement character.
-            let chunk = match file.format.is_strict {
-                true => str::from_utf8(&chunk).map_err(|_| not_utf8())?.into(),
-                false => String::from_utf8_lossy(&chunk),
+            let chunk = match str::from_utf8(&chunk) {
+                Ok(text) => text.into(),
+                Err(_) if file.format.is_strict => return Err(not_utf8()),
+                Err(_) => String::from_utf8_lossy(&chunk),
             };
             (!chunk.is_empty()).then(|| file.decode(&chunk, &columns)).transpose()
         }))

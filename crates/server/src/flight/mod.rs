@@ -194,7 +194,7 @@ impl Flight {
 
 /// A statement starts here, so that it is planned once and its schema is the true one.
 async fn flight_info(call: Call, descriptor: FlightDescriptor) -> Result<FlightInfo> {
-    let (command, info) = (command(&descriptor.cmd)?, FlightInfo::new());
+    let (command, info) = (command(&descriptor.cmd)?, FlightInfo::new().with_descriptor(descriptor.clone()));
     let (schema, ticket, info) = match call.statement_of(&command)? {
         Some(Statement { sql, parameters }) => {
             let execution = call.execute(&sql, parameters).await?;
