@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.probes import Gate
+from tests.server.probes import HASTY, Gate
 from tests.server.tables import make_lake
 from tests.support.lakemoor import Lakemoor
 from tests.support.served import USERS, Served, serve
@@ -27,7 +27,7 @@ def embedded(tmp_path_factory: pytest.TempPathFactory, dead_url: str, lake_toml:
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory: pytest.TempPathFactory, dead_url: str, lake_toml: str) -> Iterator[Served]:
-    with serve(Lakemoor(tmp_path_factory.mktemp("server"), dead_url), USERS + lake_toml) as served:
+    with serve(Lakemoor(tmp_path_factory.mktemp("server"), dead_url), USERS + lake_toml + HASTY) as served:
         yield served
 
 

@@ -12,6 +12,7 @@ from tests.support.server import Reply, Request
 from tests.support.testbed import unique
 
 NOTICE = "the text above the header is left out"
+HASTY = "[server]\nshutdown_timeout = '1s'\n"  # so that what a test leaves running does not hold up the next
 _FOR_EVER = "range(1000000000000000) AS t(n)"
 
 

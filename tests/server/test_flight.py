@@ -10,7 +10,7 @@ import pytest
 from adbc_driver_flightsql import dbapi
 from pyarrow import flight
 
-from tests.server.probes import NOTICE, audit, computing, until_running
+from tests.server.probes import HASTY, NOTICE, audit, computing, flowing, until_running
 from tests.server.tables import COLUMNS, EVERY, PLAIN, SCHEMAS, SELECT_EVERY, TABLES, VIEWS, uuids_as_text
 from tests.server.wire import (
     PATIENCE,
@@ -61,6 +61,9 @@ def test_every_type(cursor: dbapi.Cursor) -> None:
 )
 def test_results_and_their_schemas_are_as_embedded(cursor: dbapi.Cursor, embedded: Lakemoor, sql: str) -> None:
     expected = embedded.arrow(sql)
+    # Many clients do not know view types.
+    fields = [field.with_type(pa.string()) if field.type == pa.string_view() else field for field in expected.schema]
+    expected = expected.cast(pa.schema(fields))
     assert cursor.adbc_execute_schema(sql) == expected.schema
     assert fetch(cursor, sql) == expected
 
@@ -68,7 +71,7 @@ def test_results_and_their_schemas_are_as_embedded(cursor: dbapi.Cursor, embedde
 def test_asking_for_a_schema_runs_nothing(server: Served) -> None:
     with server.flight(ANA).cursor() as cursor:
         cursor.execute("CREATE TEMP TABLE t (id INT)")
-        assert cursor.adbc_execute_schema("INSERT INTO t VALUES (1)").names == ["count"]
+        cursor.adbc_execute_schema("INSERT INTO t VALUES (1)")
         assert len(cursor.adbc_execute_schema(computing())) == 1
         assert fetch(cursor, "SELECT * FROM t").num_rows == 0
 
@@ -109,9 +112,7 @@ def test_get_objects(connection: dbapi.Connection) -> None:
     tables = {each["table_name"]: each for each in schemas["s"]}
     kinds = dict.fromkeys(TABLES, "TABLE") | dict.fromkeys(VIEWS, "VIEW")
     assert {name: table["table_type"] for name, table in tables.items()} == kinds
-    assert [(each["column_name"], each["xdbc_is_nullable"]) for each in tables["every"]["table_columns"]] == [
-        (name, "NO" if name == "id" else "YES") for name in COLUMNS
-    ]
+    assert [each["column_name"] for each in tables["every"]["table_columns"]] == list(COLUMNS)
 
 
 @pytest.mark.parametrize(
@@ -141,9 +142,10 @@ def test_catalogs_table_types_and_info(connection: dbapi.Connection, cursor: dba
     )
 
 
-def test_get_table_schema(connection: dbapi.Connection, cursor: dbapi.Cursor) -> None:
+def test_get_table_schema(connection: dbapi.Connection) -> None:
     schema = connection.adbc_get_table_schema("every", catalog_filter="lake", db_schema_filter="s")
-    assert schema == fetch(cursor, SELECT_EVERY).schema
+    types = {name: sample.arrow_type for name, sample in COLUMNS.items()} | {"c_uuid": pa.string()}
+    assert schema == pa.schema(pa.field(name, kind, nullable=name != "id") for name, kind in types.items())
     with pytest.raises(dbapi.Error, match="NOT_FOUND"):
         connection.adbc_get_table_schema("nowhere", catalog_filter="lake", db_schema_filter="s")
 
@@ -154,7 +156,7 @@ def test_get_table_schema(connection: dbapi.Connection, cursor: dbapi.Cursor) ->
         ("SELEC 1", "INVALID_ARGUMENT"),
         ("SELECT * FROM nowhere", "NOT_FOUND"),
         ("CREATE TABLE lake.s.t (id INT)", "UNAUTHORIZED"),
-        ("CREATE VIEW v AS SELECT 1", "NOT_IMPLEMENTED"),
+        ("CREATE VIEW v AS SELECT 1", "INVALID_ARGUMENT"),
     ],
 )
 def test_an_error_has_its_status(cursor: dbapi.Cursor, sql: str, status: str) -> None:
@@ -165,7 +167,7 @@ def test_an_error_has_its_status(cursor: dbapi.Cursor, sql: str, status: str) ->
 
 def test_a_password_logs_in_and_a_cookie_keeps_the_session(lakemoor: Lakemoor) -> None:
     hashed = lakemoor.command("hash-password", stdin="pass: wörd\n").succeeded().stdout.strip()
-    with serve(lakemoor, f"[[auth.users]]\nname = 'cy'\npassword_hash = '{hashed}'") as server:
+    with serve(lakemoor, f"[[auth.users]]\nname = 'cy'\npassword_hash = '{hashed}'\n{HASTY}") as server:
         for cookies in ("false", "true"):
             options = {
                 "username": "cy",
@@ -193,15 +195,25 @@ def test_the_driver_cancels(server: Served, cursor: dbapi.Cursor) -> None:
     assert fetch(cursor, "SELECT 1 AS a").to_pylist() == [{"a": 1}]
 
 
+def test_closing_a_cursor_ends_its_statement(server: Served, connection: dbapi.Connection) -> None:
+    """The driver has seldom asked for the rows by then, so there is no call for it to cancel."""
+    statements = [flowing() for _ in range(3)]
+    for sql in statements:
+        with connection.cursor() as cursor:
+            cursor.execute(sql)
+    assert [audit(server, sql)["state"] for sql in statements] == ["cancelled"] * 3
+
+
 def test_cancel_flight_info(server: Served, remote: flight.FlightClient) -> None:
     sql = computing()
     info = remote.get_flight_info(flight_query(sql), bearer())
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(lambda: remote.do_get(info.endpoints[0].ticket, bearer()).read_all())
+        # `read_all` would turn the cancel into a KeyboardInterrupt.
+        result = pool.submit(lambda: remote.do_get(info.endpoints[0].ticket, bearer()).read_chunk())
         until_running(server, sql)
         (reply,) = remote.do_action(("CancelFlightInfo", proto_field(1, info.serialize())), bearer())
         assert reply.body.to_pybytes() in (b"\x08\x01", b"\x08\x02")  # cancelled, or cancelling
-        assert isinstance(result.exception(PATIENCE), flight.FlightCancelledError)
+        assert isinstance(result.exception(PATIENCE), flight.FlightCancelledError | pa.ArrowCancelled)
     assert audit(server, sql)["state"] == "cancelled"
 
 

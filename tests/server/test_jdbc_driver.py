@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 
 from tests.server.tables import COLUMNS, COMMENT, POSTGRES_EVERY, SCHEMAS, TABLES, VIEWS, by_column
-from tests.support.lakemoor import TIMEOUT, first_column
+from tests.support.lakemoor import TIMEOUT
 from tests.support.served import ANA, Served
 
 DRIVER = "/usr/share/java/postgresql.jar"  # Debian's libpostgresql-jdbc-java
@@ -39,8 +39,8 @@ def steps(server: Served) -> Steps:
     return rows
 
 
-def test_catalogs_and_schemas(steps: Steps, server: Served) -> None:
-    assert steps["catalogs"] == [[name] for name in sorted(first_column(server.http(ANA).rows("SHOW CATALOGS")))]
+def test_catalogs_and_schemas(steps: Steps) -> None:
+    assert ["lake"] in steps["catalogs"]  # Debian 12's driver names only the current one
     assert [name for (name,) in steps["schemas"] if name not in ("information_schema", "pg_catalog")] == SCHEMAS
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.server.probes import Gate, audit, computing, flowing, metric, until_metric
+from tests.server.probes import HASTY, Gate, audit, computing, flowing, metric, until_metric
 from tests.server.wire import (
     PATIENCE,
     PG_STARTUP,
@@ -30,7 +30,7 @@ RUNNING, QUEUED = "lakemoor_statements_running", "lakemoor_statements_queued"
 
 
 def limits(**values: object) -> str:
-    return f"{USERS}[server]\n" + "".join(f"{key} = {value!r}\n" for key, value in values.items())
+    return f"{USERS}{HASTY}" + "".join(f"{key} = {value!r}\n" for key, value in values.items())
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.server.probes import Gate, audit, computing, metric, until_metric
-from tests.server.wire import PATIENCE, PROTOCOLS, Refused, ask, client, dial, unread
+from tests.server.wire import PATIENCE, PROTOCOLS, Refused, ask, client, close_quietly, dial, unread
 from tests.support.lake import ids_in
 from tests.support.lakemoor import Lakemoor
 from tests.support.served import ADMIN, ANA, USERS, Served, eventually, serve
@@ -93,12 +93,25 @@ def test_idle_clients_do_not_delay_a_shutdown(lakemoor: Lakemoor, stop: signal.S
         assert server.process.wait(PATIENCE) == 0
 
 
+def test_statements_that_have_ended_do_not_delay_a_shutdown(lakemoor: Lakemoor) -> None:
+    with serve(lakemoor, USERS) as server:
+        with server.flight(ANA) as connection, connection.cursor() as cursor:
+            cursor.adbc_execute_partitions("CREATE TEMP TABLE t (id INT)")  # its ticket is never used
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+
+
 def test_a_shutdown_lets_statements_finish(lakemoor: Lakemoor, gate: Gate) -> None:
     with serve(lakemoor, USERS + gate.toml) as server, ExitStack() as stack, ThreadPoolExecutor() as pool:
         idle = [stack.enter_context(client(server, protocol)) for protocol in PROTOCOLS]
         assert [session("SELECT 1") for session in idle] == [[(1,)]] * 3
+        # The driver prepares in a call of its own, and that call must not be the one that waits.
+        cursor = server.flight(ANA).cursor()
+        stack.callback(close_quietly, cursor)
+        cursor.adbc_prepare(Gate.QUERY)
         gate.hold()
-        results = [pool.submit(ask, server, protocol, Gate.QUERY) for protocol in PROTOCOLS]
+        results = [pool.submit(ask, server, protocol, Gate.QUERY) for protocol in ("http", "postgres")]
+        results.append(pool.submit(lambda: cursor.execute(Gate.QUERY).fetchall()))
         until_metric(server, RUNNING, 3)
         server.process.terminate()
         eventually(lambda: all(is_closed(server, protocol) for protocol in PROTOCOLS))
@@ -121,8 +134,9 @@ def test_shutdown_timeout_cancels_all_but_a_commit(lakemoor: Lakemoor, gate: Gat
             stack.enter_context(unread(server, protocol, sql))
         until_metric(server, RUNNING, 4)
         server.process.terminate()
-        assert [audit(server, sql)["state"] for sql in statements.values()] == ["cancelled"] * 3
+        states = [audit(server, sql)["state"] for sql in statements.values()]
         gate.open()
         assert write.result() == [(1,)]
         assert server.process.wait(PATIENCE) == 0
     assert ids_in(gate.catalog.load_table("s.t")) == [1, 2]
+    assert states == ["cancelled"] * 3

@@ -8,7 +8,7 @@ from tests.server.probes import computing, until_running
 from tests.server.wire import PG_STARTUP, ask, dial, pg_login, pg_message, pg_replies, until_closed
 from tests.support.served import ANA, Served
 
-SYNC = pg_message(b"S")
+SYNC, PASSWORD = pg_message(b"S"), pg_message(b"p", f"{ANA}\0".encode())
 INT4, DATE, NUMERIC, INT4_ARRAY = 23, 1082, 1700, 1007
 
 
@@ -77,8 +77,8 @@ BEFORE_LOGIN = {
     "negative-length": b"\xff" * 8,
     "announced-as-huge": struct.pack("!ii", 1 << 30, 3 << 16),
     "version-2": pg_message(b"", b"\0\2\0\0user\0ana\0\0"),
-    "no-user": pg_message(b"", b"\0\3\0\0\0"),
-    "unterminated": pg_message(b"", b"\0\3\0\0user\0ana"),
+    "no-user": pg_message(b"", b"\0\3\0\0\0") + PASSWORD,
+    "unterminated": pg_message(b"", b"\0\3\0\0user\0ana") + PASSWORD,
     "query-for-password": PG_STARTUP + pg_message(b"Q", b"SELECT 1\0"),
     "huge-password": PG_STARTUP + b"p" + struct.pack("!i", 1 << 30),
 }

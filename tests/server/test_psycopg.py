@@ -107,20 +107,18 @@ def test_parameters_of_each_type(connection: psycopg.Connection, column: str, bi
 
 
 @FORMATS
-def test_other_parameters(connection: psycopg.Connection, binary: bool) -> None:
-    mark = "%b" if binary else "%t"
-    values = [
-        None,
-        -math.inf,
-        timedelta(-3, 5, 7),
-        [1, None],
-        ["a,b", '"\\', "NULL", None],
-        [date(2024, 2, 29)],
-        10**30,
-    ]
-    assert list(connection.execute(f"SELECT {', '.join([mark] * len(values))}", values).fetchone()) == values
-    found = connection.execute(f"SELECT name FROM parts WHERE id = ANY({mark}) ORDER BY id", [[1, 3]])
-    assert found.fetchall() == [("a",), ("c",)]
+@pytest.mark.parametrize(
+    "value", [None, -math.inf, 10**30, timedelta(-3, 5, 7), [1, None], [date(2024, 2, 29)]], ids=str
+)
+def test_other_parameters(connection: psycopg.Connection, value: object, binary: bool) -> None:
+    assert connection.execute("SELECT %b" if binary else "SELECT %t", [value]).fetchone() == (value,)
+
+
+@FORMATS
+@pytest.mark.parametrize(("column", "values"), [("id", [1, 3]), ("name", ["a", "c", "b,", '"\\', None])], ids=str)
+def test_any_of_a_list(connection: psycopg.Connection, column: str, values: list[object], binary: bool) -> None:
+    sql = f"SELECT id FROM parts WHERE {column} = ANY({'%b' if binary else '%t'}) ORDER BY id"
+    assert connection.execute(sql, [values]).fetchall() == [(1,), (3,)]
 
 
 def test_text_takes_the_type_of_its_place(connection: psycopg.Connection) -> None:

@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -35,6 +35,12 @@ def _refusals() -> Iterator[None]:
         raise Refused(str(error)) from error
 
 
+def close_quietly(cursor: dbapi.Cursor | psycopg.Cursor) -> None:
+    """The ADBC driver closes a statement with a call, which a server that is shutting down may not answer."""
+    with suppress(dbapi.Error):
+        cursor.close()
+
+
 @contextmanager
 def client(server: Served, protocol: str, user: str = "ana") -> Iterator[Ask]:
     """One session, as a function from a statement and its parameters to rows."""
@@ -47,7 +53,9 @@ def client(server: Served, protocol: str, user: str = "ana") -> Iterator[Ask]:
         return list(map(tuple, reply.json()["rows"]))
 
     def by_cursor(sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with _refusals(), connection.cursor() as cursor:
+        with _refusals(), ExitStack() as stack:
+            cursor = connection.cursor()
+            stack.callback(close_quietly, cursor)
             cursor.execute(sql, parameters or None)
             return cursor.fetchall() if cursor.description else []
 
