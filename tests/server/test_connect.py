@@ -37,7 +37,9 @@ def test_output_is_as_embedded(remote: Lakemoor, embedded: Lakemoor, output_form
 
 
 def test_arrow_is_as_embedded(remote: Lakemoor, embedded: Lakemoor) -> None:
-    assert remote.arrow("SELECT 1", SELECT_EVERY) == embedded.arrow(SELECT_EVERY)
+    served, own = remote.arrow("SELECT 1", SELECT_EVERY), embedded.arrow(SELECT_EVERY)
+    assert str(served.schema) == str(own.schema).replace("_view", "")
+    assert served == own.cast(served.schema)
 
 
 @pytest.mark.parametrize(

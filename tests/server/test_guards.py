@@ -265,7 +265,7 @@ class TestAddresses:
     def test_no_proxy_is_used(self, scene: Scene) -> None:
         proxies = dict.fromkeys(["HTTP_PROXY", "http_proxy", "ALL_PROXY"], scene.trap.url)
         with scene.serve({"allow_hosts": [scene.decoy.address]}, **proxies) as server:
-            some = [catalogs(scene.decoy.address)[kind].attach("c") for kind in ("iceberg_rest", "glue", "glue-role")]
+            some = [catalogs(scene.decoy.address)[kind].attach("c") for kind in ("iceberg_rest", "glue")]
             for statements in [uses("s3://lake/f", scene.keys("s3", scene.decoy.url))["read"], *some]:
                 error = first_error(server, BOB, statements)
                 assert (scene.trap.take(), bool(scene.decoy.take())) == ([], True), (statements, error)

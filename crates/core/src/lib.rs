@@ -1,6 +1,7 @@
 //! What every other crate shares: names, callers, guards, secrets, options and the error type.
 
 mod caller;
+mod digits;
 mod error;
 mod guard;
 pub mod names;
@@ -11,6 +12,7 @@ mod secret;
 pub mod time_patterns;
 
 pub use caller::Caller;
+pub use digits::without_exponent;
 pub use error::{Error, ErrorKind, Position, Result, describe_causes, found};
 pub use guard::{Allowances, AllowedHost, Guard};
 pub use names::{Namespace, TableName};

@@ -297,7 +297,10 @@ impl CatalogDefinition {
                 settings.client.guard = guard.clone()
             }
             Service::Jdbc(url) => url.guard = guard.clone(),
-            Service::Sqlite(path) => guard.check_path(path)?,
+            // Either may be a link.
+            Service::Sqlite(path) => {
+                [path.clone(), path.join("catalog.db")].iter().try_for_each(|path| guard.check_path(path))?
+            }
             Service::Hadoop(folder) => local_path(folder).iter().try_for_each(|path| guard.check_path(path))?,
             Service::Glue | Service::Hms(_) => {}
         }

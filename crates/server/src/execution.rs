@@ -181,7 +181,8 @@ impl Call {
         // A statement that is committing outlives its client, and a shutdown waits for it.
         self.server.statements.spawn(async move {
             let report = |outcome: Result<T>| {
-                if is_statement {
+                // A statement that fails to be prepared ends there.
+                if is_statement || outcome.is_err() {
                     call.server.metrics.statement_ended(call.peer.protocol, outcome.as_ref().err(), started.elapsed());
                 }
                 report.send(outcome).ok();
@@ -244,7 +245,7 @@ impl Call {
     async fn stopped(&self, job: &Job) -> Error {
         let reason = tokio::select! {
             () = job.stopped.cancelled() => Error::cancelled(),
-            () = self.server.stopping.cancelled() => shutting_down(),
+            () = self.server.stopping.cancelled() => Error { kind: ErrorKind::Cancelled, ..shutting_down() },
             () = tokio::time::sleep(self.timeout) => {
                 let message = format!("the statement timed out: statement_timeout is {:?}", self.timeout);
                 Error::new(ErrorKind::Cancelled, message)

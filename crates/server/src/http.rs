@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Path;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
@@ -189,6 +189,7 @@ fn parameter(json: &RawValue, may_be_a_list: bool) -> Result<Parameter> {
 
 async fn read_statement(visitor: &Visitor, body: Body) -> Result<Statement> {
     let limits = &visitor.server.limits;
+    visitor.server.check_size(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     let body = tokio::time::timeout(limits.client_timeout, axum::body::to_bytes(body, limits.max_statement_size)).await;
     let body = body.map_err(|_| Error::invalid("the request's body did not arrive within client_timeout"))?;
     // The parser's own message may quote a credential.

@@ -165,7 +165,7 @@ impl Listening {
 async fn sweep(server: Arc<Server>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
-        server.tickets.sweep(server.limits.client_timeout);
+        server.tickets.sweep(if server.draining.is_cancelled() { FAREWELL } else { server.limits.client_timeout });
         server.sessions.sweep();
         server.logins.sweep();
     }

@@ -155,8 +155,10 @@ impl Sessions {
             let kept = notices.clone();
             let notify = move |notice| {
                 let mut kept = kept.lock();
-                kept.push(notice);
-                kept.truncate(MAX_NOTICES);
+                // Preparing a statement and running it give the same ones.
+                if kept.len() < MAX_NOTICES && !kept.contains(&notice) {
+                    kept.push(notice);
+                }
             };
             let (session, used_at) = (user.session(Arc::new(notify)), Mutex::new(Instant::now()));
             let (flight, latest) = Default::default();

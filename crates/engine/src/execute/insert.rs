@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use futures::TryStreamExt;
 use iceberg::spec::Schema;
+use itertools::Itertools;
 use lakemoor_catalog::{Purpose, TableEntry};
 use lakemoor_core::{Error, ErrorKind, Result, TableName, names};
 use lakemoor_formats::iceberg::{TableWriter, query_column, scalar_from_literal};
@@ -19,7 +20,7 @@ use lakemoor_scan::Column;
 use super::rights::external;
 use crate::catalogs::Mounted;
 use crate::describe::ColumnDescription;
-use crate::errors::position_of;
+use crate::errors::{from_datafusion, position_of};
 use crate::planning::Planning;
 use crate::sql::name_parts;
 
@@ -54,6 +55,26 @@ impl Target {
             fields.push(Field::clone(&column.field).with_nullable(true));
         }
         Ok(Self { schema: Arc::new(arrow::datatypes::Schema::new(fields)), defaults })
+    }
+
+    /// Puts a query's columns, which are those that are `listed` or else all, in the table's order among its defaults.
+    fn line_up(&self, plan: LogicalPlan, mut listed: Vec<String>) -> Result<LogicalPlan> {
+        if listed.is_empty() {
+            listed.extend(self.schema.fields().iter().map(|field| field.name().clone()));
+        }
+        let given = plan.schema().columns();
+        if let Some(name) = listed.iter().duplicates().next() {
+            return Err(Error::invalid(format!("column \"{name}\" is named twice")));
+        } else if given.len() != listed.len() {
+            return Err(Error::invalid(format!("the query has {} values for {} columns", given.len(), listed.len()))
+                .hint("Name the columns after the table, or give a value for each."));
+        }
+        let mut values: HashMap<_, _> = listed.into_iter().zip(given.into_iter().map(Expr::Column)).collect();
+        let columns = self.schema.fields().iter().enumerate().map(|(position, field)| {
+            let value = values.remove(field.name()).or_else(|| self.defaults.get(field.name()).cloned());
+            value.unwrap_or_default().alias(format!("value {position}"))
+        });
+        LogicalPlanBuilder::from(plan).project(columns).and_then(LogicalPlanBuilder::build).map_err(from_datafusion)
     }
 }
 
@@ -156,17 +177,16 @@ impl Planning {
                 names::find("column", &wanted, known(), |name| *name)?.ok_or_else(missing)?,
             )]);
         }
-        self.add_source(TARGET.into(), Arc::new(Target::new(schema, &self.time_zone)?));
-        insert.table = ast::TableObject::TableName(ObjectName::from(vec![Ident::with_quote('"', TARGET)]));
+        let listed = insert.columns.iter().map(|column| name_parts(column).map(|parts| parts.concat()));
+        let (listed, target) = (listed.collect::<Result<Vec<_>>>()?, Target::new(schema, &self.time_zone)?);
         let mut query = insert.source.take().ok_or_else(|| Error::unsupported("INSERT needs VALUES or a query"))?;
-        if let ast::SetExpr::Values(values) = &mut *query.body {
-            let listed = insert
-                .columns
-                .iter()
-                .map(|column| name_parts(column).map(|parts| parts.concat()))
-                .collect::<Result<Vec<_>>>()?;
-            fill_defaults(values, &listed, &ColumnDescription::all_of(schema)?)?;
-        }
+        // DataFusion gives the table's types to every VALUES in an INSERT, however deep in its query.
+        let (ast::SetExpr::Values(values), None) = (&mut *query.body, &query.with) else {
+            return target.line_up(self.plan(query, ast::Statement::Query).await?, listed);
+        };
+        fill_defaults(values, &listed, &ColumnDescription::all_of(schema)?)?;
+        self.add_source(TARGET.into(), Arc::new(target));
+        insert.table = ast::TableObject::TableName(ObjectName::from(vec![Ident::with_quote('"', TARGET)]));
         match self.plan(query, |query| ast::Statement::Insert(ast::Insert { source: Some(query), ..insert })).await? {
             LogicalPlan::Dml(planned) => Ok(Arc::unwrap_or_clone(planned.input)),
             _ => Err(Error::internal("an INSERT was planned as something else")),

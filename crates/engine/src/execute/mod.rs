@@ -70,9 +70,7 @@ impl Session {
                 let plan = planning.plan(query, ast::Statement::Query).await?;
                 show::columns(&ColumnDescription::from_arrow(&*planning.result_schema(&plan)?)).map(Output::from)
             }
-            Statement::UseCatalog(name) => {
-                done(self.reach_catalog(&name).await.map(|catalog| self.enter(&catalog, None)))
-            }
+            Statement::UseCatalog(name) => done(self.go_to(&name, None).await),
             Statement::Use(name) => done(self.use_schema(&name).await),
             Statement::Set { setting, value } => done(self.set(&setting, value.as_deref())),
             Statement::Show { setting } => self.show_setting(&setting).map(Output::from),

@@ -29,8 +29,16 @@ impl Session {
         Ok(())
     }
 
-    /// `None` restores the default.
-    pub(super) fn set(&self, setting: &str, value: Option<&str>) -> Result<()> {
+    /// As `USE` does, for a protocol that says where a session is.
+    pub async fn go_to(&self, catalog: &str, schema: Option<&str>) -> Result<()> {
+        match schema {
+            Some(schema) => self.use_schema(&[catalog.to_owned(), schema.to_owned()]).await,
+            None => self.reach_catalog(catalog).await.map(|catalog| self.enter(&catalog, None)),
+        }
+    }
+
+    /// `setting` is in lower case. `None` restores the default.
+    pub fn set(&self, setting: &str, value: Option<&str>) -> Result<()> {
         let mut state = self.state.lock();
         match setting {
             "time_zone" | "timezone" => {

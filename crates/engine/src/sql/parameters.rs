@@ -1,11 +1,11 @@
 //! Parameters become the tokens of literals, so they are planned and prune as literals do, and are never parsed as SQL.
 
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::DataType;
+use arrow::array::Array;
+use arrow::datatypes::{DataType, Field};
 use arrow::util::display::array_value_to_string;
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use lakemoor_core::{Error, ErrorKind, Result};
+use lakemoor_core::{Error, ErrorKind, Result, without_exponent};
 use lakemoor_planner::sql_type_name;
 
 use super::tokens::tokenize;
@@ -36,7 +36,7 @@ impl Parameter {
             (None, Null) => return Self::Null,
             (Some(_), Null | Utf8 | LargeUtf8 | Utf8View) => return Self::Text(text.unwrap_or_default()),
             (Some(digits), Decimal32(..) | Decimal64(..) | Decimal128(..) | Decimal256(..) | UInt64) => {
-                return Self::number(digits);
+                return Self::number(without_exponent(digits).as_ref().unwrap_or(digits));
             }
             // That is the type of a literal, and drivers pick the narrowest that holds the value.
             (_, integer) if integer.is_integer() => Int64,
@@ -51,18 +51,26 @@ impl Parameter {
         Self::Cast(Box::new(Self::Text(digits.to_owned())), type_of(digits))
     }
 
-    pub fn of(array: &dyn Array, row: usize) -> Result<Self> {
-        let list = |items: &dyn Array| (0..items.len()).map(|at| Self::of(items, at)).collect::<Result<_>>();
+    pub fn of(field: &Field, array: &dyn Array, row: usize) -> Result<Self> {
+        let list = |item: &Field, items: &dyn Array| {
+            (0..items.len()).map(|at| Self::of(item, items, at)).collect::<Result<_>>()
+        };
         Ok(match ScalarValue::try_from_array(array, row).map_err(from_datafusion)? {
-            ScalarValue::Dictionary(_, value) => Self::of(&value.to_array().map_err(from_datafusion)?, 0)?,
+            ScalarValue::Dictionary(_, value) => Self::of(field, &value.to_array().map_err(from_datafusion)?, 0)?,
             value if value.is_null() && array.data_type().is_nested() => Self::Null,
             value if value.is_null() => Self::typed(None, array.data_type()),
+            // Queries hold a UUID as text.
+            ScalarValue::FixedSizeBinary(_, Some(bytes)) if field.extension_type_name() == Some("arrow.uuid") => {
+                Self::Text(
+                    uuid::Uuid::from_slice(&bytes).map_err(|error| Error::invalid(error.to_string()))?.to_string(),
+                )
+            }
             ScalarValue::Binary(Some(bytes))
             | ScalarValue::LargeBinary(Some(bytes))
             | ScalarValue::BinaryView(Some(bytes))
             | ScalarValue::FixedSizeBinary(_, Some(bytes)) => Self::Bytes(bytes),
-            ScalarValue::List(_) => Self::List(list(&array.as_list::<i32>().value(row))?),
-            ScalarValue::LargeList(_) => Self::List(list(&array.as_list::<i64>().value(row))?),
+            ScalarValue::List(one) => Self::List(list(&one.as_ref().clone().into_parts().0, &one.value(0))?),
+            ScalarValue::LargeList(one) => Self::List(list(&one.as_ref().clone().into_parts().0, &one.value(0))?),
             _ if array.data_type().is_nested() || matches!(array.data_type(), DataType::Duration(_)) => {
                 return Err(Error::unsupported(format!("a parameter of type {} is not supported", array.data_type())));
             }

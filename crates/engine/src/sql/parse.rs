@@ -178,7 +178,7 @@ impl Grammar {
                 }
             }
             UPDATE | DELETE | MERGE | ALTER | TRUNCATE | CALL | GRANT | REVOKE | BEGIN | START | COMMIT | ROLLBACK
-            | PREPARE | EXECUTE | COMMENT | ANALYZE => {
+            | PREPARE | EXECUTE | COMMENT | ANALYZE | DECLARE | FETCH | LISTEN | NOTIFY => {
                 return Err(self.unsupported(&first.to_string().to_uppercase()));
             }
             // The word is not quoted: it may be a pasted credential.
@@ -252,6 +252,9 @@ impl Grammar {
                 .into());
         }
         self.0.expect_keyword_is(Keyword::TO)?;
+        if self.words("STDOUT") {
+            return Err(self.unsupported("COPY ... TO STDOUT"));
+        }
         let location = self.text("a file's location in single quotes")?;
         let has_options = self.words("WITH") || self.0.peek_token_ref().token == Token::LParen;
         Ok(Statement::Copy { query, location, options: if has_options { self.options()? } else { Vec::new() } })

@@ -72,6 +72,9 @@ impl AuthConfig {
             return Err(at.invalid(format!("the name \"{name}\" is empty, or another user's")));
         } else if token.is_none() && password_hash.is_none() {
             return Err(at.invalid(format!("user {name} needs a token or a password_hash")));
+        } else if password_hash.as_ref().is_some_and(|hash| !hash.expose().starts_with("$argon2")) {
+            let error = required(at, &at.table()?, &["password_hash"])?.invalid("it is not an Argon2 hash");
+            return Err(error.hint("Make one with lakemoor hash-password."));
         } else if let Some(other) = self.users.iter().find(|other| token.is_some() && other.token == token) {
             return Err(at.invalid(format!("users {} and {name} have the same token", other.caller.name)));
         }
@@ -102,6 +105,9 @@ pub(super) fn read_allowances(at: &Entry<'_>, base: &Path) -> Result<Allowances>
     let (list, entries) = (|key| options.list(key).unwrap_or_default(), at.table()?);
     let entry = |key| required(at, &entries, &[key]).unwrap_or(at);
     let folder = |path: &String| {
+        if path.trim().is_empty() {
+            return Err(entry("local_paths").invalid("a folder's name is empty"));
+        }
         let real = resolve_path(base, path).canonicalize();
         real.map_err(|error| entry("local_paths").invalid(format!("cannot use the folder {path}: {error}")))
     };

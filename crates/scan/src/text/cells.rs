@@ -17,7 +17,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use base64::Engine;
 use itertools::Itertools;
-use lakemoor_core::{names, time_patterns};
+use lakemoor_core::{names, time_patterns, without_exponent};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -313,19 +313,6 @@ impl Builder<'_> {
         }
         conform(&values, column, column, &[])
     }
-}
-
-/// Java writes a small decimal as `1E-10`.
-fn without_exponent(text: &str) -> Option<String> {
-    let Some((number, exponent)) = text.split_once(['e', 'E']) else { return Some(text.to_owned()) };
-    let (sign, number) = number.strip_prefix('-').map_or(("", number), |number| ("-", number));
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let exponent = exponent.parse::<i8>().ok().filter(|_| !whole.is_empty())?;
-    let zeros = "0".repeat(exponent.unsigned_abs().into());
-    let digits = format!("{zeros}{whole}{fraction}{zeros}");
-    let (whole, fraction) =
-        digits.split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
-    Some(format!("{sign}0{}.{fraction}0", whole.trim_start_matches('0')))
 }
 
 #[derive(serde::Deserialize)]

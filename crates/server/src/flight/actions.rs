@@ -46,6 +46,7 @@ pub async fn perform(call: Call, Action { r#type: name, body }: Action) -> Resul
         CLOSE_PREPARED => {
             let handle = unpack::<ActionClosePreparedStatementRequest>(&body)?.prepared_statement_handle;
             call.lease.flight.lock().prepared.remove(&String::from_utf8_lossy(&handle));
+            call.server.tickets.drop_unread(&call.lease.id, Some(&handle));
             return Ok(None);
         }
         CANCEL_INFO => {
@@ -59,6 +60,7 @@ pub async fn perform(call: Call, Action { r#type: name, body }: Action) -> Resul
                 .encode_to_vec()
         }
         CLOSE_SESSION => {
+            call.server.tickets.drop_unread(&call.lease.id, None);
             call.server.sessions.close(&call.lease);
             SESSION_CLOSED.to_vec()
         }

@@ -75,6 +75,7 @@ impl Drop for Flight {
     fn drop(&mut self) {
         for (user, (id, follows_cookie)) in self.sessions.get_mut() {
             if !*follows_cookie {
+                self.visitor.server.tickets.drop_unread(id, None);
                 self.visitor.server.sessions.forget(user, id);
             }
         }
@@ -96,6 +97,7 @@ fn status(mut error: Error) -> Status {
         Unsupported => Code::InvalidArgument,
         Conflict => Code::Aborted,
         UnknownOutcome => Code::Unknown,
+        Cancelled if error.message.contains("_timeout") => Code::DeadlineExceeded,
         Cancelled => Code::Cancelled,
         Internal => Code::Internal,
     };
@@ -200,7 +202,8 @@ async fn flight_info(call: Call, descriptor: FlightDescriptor) -> Result<FlightI
             let execution = call.execute(&sql, parameters).await?;
             let (schema, info) =
                 (results::schema_of(&execution.head), info.with_app_metadata(Remarks::first(&execution).to_json()));
-            let ticket = TicketStatementQuery { statement_handle: call.server.tickets.issue(execution).into() };
+            let ticket =
+                TicketStatementQuery { statement_handle: call.server.tickets.issue(execution, &command).into() };
             (schema, ticket.as_any().encode_to_vec().into(), info)
         }
         None => (metadata::schema(command)?, descriptor.cmd, info),

@@ -9,7 +9,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_flight::FlightData;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
+use arrow_flight::sql::Command;
 use arrow_flight::utils::batches_to_flight_data;
+use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lakemoor_core::{Error, Result};
@@ -49,6 +51,8 @@ impl Remarks {
 struct Issued {
     at: Instant,
     job: Weak<Job>,
+    /// The handle of the prepared statement that it comes from.
+    prepared: Option<Bytes>,
     /// Until it is read.
     execution: Option<Execution>,
 }
@@ -66,10 +70,14 @@ fn missing() -> Error {
 }
 
 impl Tickets {
-    pub(super) fn issue(&self, execution: Execution) -> String {
+    pub(super) fn issue(&self, execution: Execution, command: &Command) -> String {
+        let prepared = match command {
+            Command::CommandPreparedStatementQuery(query) => Some(query.prepared_statement_handle.clone()),
+            _ => None,
+        };
         let (handle, job) = (crate::random_id(), Arc::downgrade(&execution.job));
         let key = key(&execution.lease, handle.as_bytes());
-        self.0.lock().insert(key, Issued { at: Instant::now(), job, execution: Some(execution) });
+        self.0.lock().insert(key, Issued { at: Instant::now(), job, prepared, execution: Some(execution) });
         handle
     }
 
@@ -81,6 +89,14 @@ impl Tickets {
     pub(super) fn cancel(&self, call: &Call, handle: &[u8]) -> Result<bool> {
         let job = self.0.lock().get(&key(&call.lease, handle)).and_then(|issued| issued.job.upgrade());
         Ok(job.ok_or_else(missing)?.stop(Error::cancelled()))
+    }
+
+    /// Cancels what a session has left unread: all of it, or that of one prepared statement.
+    pub(super) fn drop_unread(&self, session: &str, prepared: Option<&Bytes>) {
+        self.0.lock().retain(|_, issued| {
+            issued.execution.as_ref().is_none_or(|unread| unread.lease.id != session)
+                || prepared.is_some_and(|handle| issued.prepared.as_ref() != Some(handle))
+        });
     }
 
     pub fn sweep(&self, patience: Duration) {

@@ -86,7 +86,14 @@ async fn parameter_rows(mut messages: Vec<FlightData>) -> Result<Vec<Vec<Paramet
     let mut rows = Vec::new();
     while let Some(batch) = batches.try_next().await.map_err(malformed)? {
         for row in 0..batch.num_rows() {
-            rows.push(batch.columns().iter().map(|column| Parameter::of(column, row)).collect::<Result<_>>()?);
+            rows.push(
+                batch
+                    .columns()
+                    .iter()
+                    .zip(batch.schema_ref().fields())
+                    .map(|(column, field)| Parameter::of(field, column, row))
+                    .collect::<Result<_>>()?,
+            );
         }
     }
     let has_columns = batches.schema().is_some_and(|schema| !schema.fields().is_empty());

@@ -163,6 +163,8 @@ impl Logins {
         let key = digest(&[secret.expose()]);
         let is_theirs = |login: &Login| name.as_ref().is_none_or(|name| *name == login.user.caller.name);
         let known = self.tokens.get(&key).cloned().or_else(|| self.issued.get(&key)).filter(is_theirs);
+        let epoch = self.provider.as_ref().map_or(0, Provider::epoch);
+        let key = digest(&[secret.expose(), &epoch.to_string()]);
         let login = match known.or_else(|| self.verified.get(&key)) {
             Some(login) => Ok(login),
             None => self.provider.as_ref()?.verify(secret).await?.and_then(|(caller, expires_at)| {

@@ -1,6 +1,7 @@
 //! Tokens that an OpenID provider signed.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use jsonwebtoken::errors::ErrorKind as Flaw;
@@ -28,6 +29,7 @@ pub struct Provider {
     config: OidcConfig,
     client: reqwest::Client,
     keys: Mutex<Option<(Instant, Keys)>>,
+    withdrawals: AtomicU64,
     last_attempt: tokio::sync::Mutex<Option<(Instant, Result<Keys>)>>,
 }
 
@@ -62,7 +64,18 @@ impl Provider {
             client = client.tls_certs_merge(authorities.filter(|all| !all.is_empty()).ok_or_else(missing)?);
         }
         let client = client.build().map_err(Error::internal)?;
-        Ok(Self { config, client, keys: Mutex::default(), last_attempt: Default::default() })
+        Ok(Self {
+            config,
+            client,
+            keys: Mutex::default(),
+            withdrawals: AtomicU64::new(0),
+            last_attempt: Default::default(),
+        })
+    }
+
+    /// Changes when the issuer withdraws a key, so that what was verified before is verified again.
+    pub fn epoch(&self) -> u64 {
+        self.withdrawals.load(Relaxed)
     }
 
     /// The caller and the token's expiry. `None` if it is not a signed JWT.
@@ -115,7 +128,12 @@ impl Provider {
             Error::new(ErrorKind::Unavailable, "the token cannot be checked, since its issuer's keys cannot be fetched")
                 .hint("The server's log says why.")
         });
-        fetched.iter().for_each(|keys| *self.keys.lock() = Some((Instant::now(), keys.clone())));
+        if let Ok(keys) = &fetched
+            && let Some((_, old)) = self.keys.lock().replace((Instant::now(), keys.clone()))
+            && !old.iter().all(|(id, _)| keys.iter().any(|(other, _)| other == id))
+        {
+            self.withdrawals.fetch_add(1, Relaxed);
+        }
         last.insert((Instant::now(), fetched)).1.clone()
     }
 

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
-use lakemoor_engine::{quote_name, quote_text};
+use lakemoor_engine::quote_name;
 
 use super::results::Outcome;
 use super::{Connection, SERVER_VERSION};
@@ -17,7 +17,7 @@ use crate::sessions::Prepared;
 const MAX_SAVEPOINTS: usize = 1000;
 
 /// Each with its value, and what another value must start with to mean the same here.
-const FIXED: [(&str, &str, &[&str]); 13] = [
+const FIXED: [(&str, &str, &[&str]); 14] = [
     ("server_version", SERVER_VERSION, &[]),
     ("server_version_num", "160000", &[]),
     ("server_encoding", "UTF8", &[]),
@@ -29,6 +29,7 @@ const FIXED: [(&str, &str, &[&str]); 13] = [
     ("bytea_output", "hex", &[]),
     ("extra_float_digits", "1", &["2", "3"]),
     ("max_identifier_length", "255", &[]),
+    ("max_index_keys", "32", &[]),
     ("transaction_isolation", "read committed", &["read uncommitted"]),
     ("default_transaction_isolation", "read committed", &["read uncommitted"]),
 ];
@@ -239,17 +240,15 @@ impl Connection {
     pub(super) async fn set(&mut self, name: &str, value: Option<String>) -> Result<()> {
         let is_on =
             value.as_ref().is_some_and(|value| ["on", "true", "yes", "1"].contains(&value.to_lowercase().as_str()));
-        let sql = match (name, value) {
-            ("timezone", zone) => format!("SET TIME ZONE {}", quote_text(&zone_name(zone.as_deref().unwrap_or("UTC")))),
+        let session = &self.call.lease.session;
+        match (name, value) {
+            ("timezone", zone) => session.set(name, zone.as_deref().map(zone_name).as_deref())?,
             ("search_path", path) => {
                 let schemas =
                     path.iter().flat_map(|path| path.split(',')).map(|schema| schema.trim().trim_matches('"'));
-                let catalog = quote_name(&self.call.lease.session.place().0);
-                match schemas.filter(|schema| !["", "pg_catalog", "$user"].contains(schema)).collect_vec()[..] {
-                    [] => format!("USE CATALOG {catalog}"),
-                    [schema] => format!("USE {catalog}.{}", quote_name(schema)),
-                    _ => return Err(Error::unsupported("search_path takes one schema")),
-                }
+                let schema = schemas.filter(|schema| !["", "pg_catalog", "$user"].contains(schema)).at_most_one();
+                let schema = schema.map_err(|_| Error::unsupported("search_path takes one schema"))?;
+                session.go_to(&session.place().0, schema).await?;
             }
             ("statement_timeout", limit) => {
                 let limit = limit.unwrap_or("0".into());
@@ -258,19 +257,11 @@ impl Connection {
                     .map_err(|_| Error::invalid("statement_timeout must be milliseconds, or a time such as 30s"))?;
                 let longest = self.call.server.limits.statement_timeout;
                 self.call.timeout = if limit.is_zero() { longest } else { limit.min(longest) };
-                return Ok(());
             }
-            ("default_transaction_read_only", _) => {
-                self.is_read_only = is_on;
-                return Ok(());
-            }
-            ("transaction_read_only", _) => {
-                self.transaction.iter_mut().for_each(|open| open.is_read_only = is_on);
-                return Ok(());
-            }
+            ("default_transaction_read_only", _) => self.is_read_only = is_on,
+            ("transaction_read_only", _) => self.transaction.iter_mut().for_each(|open| open.is_read_only = is_on),
             (_, value) if let Some((name, default)) = default_settings().remove_entry(name) => {
                 self.settings.insert(name, value.unwrap_or(default));
-                return Ok(());
             }
             (_, value)
                 if let Some((name, own, same)) = FIXED.iter().find(|(own, ..)| own.eq_ignore_ascii_case(name)) =>
@@ -282,8 +273,8 @@ impl Connection {
                 let fixed = || Error::unsupported(format!("{name} is always {own}"));
                 return value.is_none_or(means_the_same).then_some(()).ok_or_else(fixed);
             }
-            (_, value) => format!("SET {} = {}", quote_name(name), quote_text(&value.unwrap_or_default())),
-        };
-        self.start_in_engine(&sql, Vec::new()).await.map(drop)
+            (_, value) => session.set(name, value.as_deref())?,
+        }
+        Ok(())
     }
 }

@@ -41,7 +41,7 @@ struct Connection {
     /// With the key, what a cancel request names.
     process: i32,
     /// The catalog and schema that it began in.
-    home: Option<String>,
+    home: Option<(String, Option<String>)>,
     statements: Prepared<Arc<Statement>>,
     portals: Prepared<Portal>,
     transaction: Option<Transaction>,
@@ -77,10 +77,10 @@ impl Route {
 pub async fn converse(server: Arc<Server>, peer: Peer, stream: TcpStream, tls: Option<TlsAcceptor>) -> Option<()> {
     let mut connection = startup::greet(&server, peer, stream, tls).await?;
     if let Err(error) = connection.serve().await {
-        connection.wire.send_error("FATAL", &error, "");
+        connection.wire.send_error("FATAL", &error, None);
     }
     connection.portals = Prepared::default();
-    connection.wire.flush().await.ok()
+    connection.wire.close().await
 }
 
 impl Drop for Connection {
@@ -109,7 +109,7 @@ impl Connection {
                 extended => {
                     let mut sql = Arc::default();
                     if let Err(error) = self.extended(extended, &mut sql).await {
-                        awaits_sync = self.report(error, &sql).map(|()| true)?;
+                        awaits_sync = self.report(error, &sql, 0).map(|()| true)?;
                     }
                     continue;
                 }
@@ -118,13 +118,19 @@ impl Connection {
         }
     }
 
-    /// The error of a statement, unless the connection itself has failed.
-    fn report(&mut self, error: Error, sql: &str) -> Result<()> {
+    /// Sends a statement's error, unless the connection has failed. `sql` follows `offset` characters of its message.
+    fn report(&mut self, error: Error, sql: &str, offset: usize) -> Result<()> {
         if self.wire.is_broken() {
             return Err(error);
         }
         self.send_notices();
-        self.wire.send_error("ERROR", &error, sql);
+        // Clients quote the line at the position.
+        let position = error.position.filter(|_| !sql.is_empty() && lakemoor_engine::redact(sql) == sql).map(|at| {
+            offset
+                + at.column
+                + sql.split_inclusive('\n').take(at.line - 1).map(|line| line.chars().count()).sum::<usize>()
+        });
+        self.wire.send_error("ERROR", &error, position);
         Ok(())
     }
 
@@ -152,7 +158,10 @@ impl Connection {
         if statements.is_empty() {
             return self.wire.send(EmptyQueryResponse::new());
         }
+        let mut end = 0;
         for sql in &statements {
+            let start = end + text[end..].find(sql).unwrap_or(0);
+            end = start + sql.len();
             let run = async {
                 match self.start(sql, Vec::new()).await? {
                     Outcome::Tag(tag) => self.complete(tag),
@@ -164,8 +173,7 @@ impl Connection {
                 }
             };
             if let Err(error) = run.await {
-                // A position counts from the start of the whole text.
-                return self.report(error, if text.starts_with(sql) { sql } else { "" });
+                return self.report(error, sql, text[..start].chars().count());
             }
         }
         Ok(())

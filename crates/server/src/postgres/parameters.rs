@@ -48,6 +48,13 @@ fn from_text(base: Base, text: &str) -> Option<Parameter> {
                 .map(Parameter::Bytes);
         }
         Base::Uuid => uuid::Uuid::parse_str(text).ok()?.to_string(),
+        Base::Interval
+            if let Some((days, clock)) = format!(" {text}").rsplit_once(' ').filter(|(_, last)| last.contains(':')) =>
+        {
+            let (sign, clock) = clock.strip_prefix('-').map_or(("", clock), |clock| ("-", clock));
+            let parts = clock.trim_start_matches('+').splitn(3, ':').zip(["hours", "minutes", "seconds"]);
+            parts.fold(days.to_owned(), |all, (count, unit)| format!("{all} {sign}{count} {unit}")).trim().to_owned()
+        }
         // PostgreSQL ignores an offset where the type has no zone.
         Base::Date if zoned.is_some() => part(1, "").to_owned(),
         Base::Time if zoned.is_some() => part(2, "00:00:00").to_owned(),

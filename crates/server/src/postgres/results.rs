@@ -8,7 +8,7 @@ use pgwire::messages::response::CommandComplete;
 
 use super::extended::is_binary;
 use super::types::Type;
-use super::wire::c_string;
+use super::wire::{c_string, violation};
 use super::{Connection, values};
 use crate::execution::{Execution, Head};
 
@@ -62,6 +62,9 @@ impl Column {
     pub fn all_of(schema: &Schema, formats: &[i16]) -> Result<Vec<Self>> {
         if i16::try_from(schema.fields().len()).is_err() {
             return Err(Error::new(ErrorKind::TooLarge, format!("this protocol carries at most {} columns", i16::MAX)));
+        }
+        if formats.len() > schema.fields().len().max(1) {
+            return Err(violation("there are too many format codes"));
         }
         let column = |(at, field): (usize, &arrow::datatypes::FieldRef)| {
             let (kind, modifier) = (Type::of(field), Type::modifier(field.data_type()));

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use lakemoor_core::{Error, ErrorKind, Result, names};
-use lakemoor_engine::quote_name;
 use parking_lot::Mutex;
 use pgwire::messages::startup::{
     Authentication, BackendKeyData, NegotiateProtocolVersion, ParameterStatus, SecretKey, Startup,
@@ -85,8 +84,8 @@ pub(super) async fn greet(
 }
 
 async fn refuse(wire: &mut Wire, error: &Error) -> Option<Connection> {
-    wire.send_error("FATAL", error, "");
-    wire.flush().await.ok().and(None)
+    wire.send_error("FATAL", error, None);
+    wire.close().await.and(None)
 }
 
 /// `None` if there is nothing more to say.
@@ -115,7 +114,7 @@ async fn negotiate(
             // Many clients send this without TLS, whatever their connection uses.
             Ok(Frontend::CancelRequest(request)) => {
                 server.backends.cancel(request.pid, request.secret_key.as_i32());
-                return None;
+                return wire.close().await.and(None);
             }
             Ok(Frontend::Startup(_)) if tls.is_some() => {
                 break Err(
@@ -156,13 +155,13 @@ impl Connection {
         let is_catalog =
             |name: &str| catalogs.iter().any(|catalog| names::catalog_id(catalog) == names::catalog_id(name));
         self.home = database.and_then(|name| match name.split_once('.').filter(|_| !is_catalog(&name)) {
-            Some((catalog, schema)) => Some(format!("USE {}.{}", quote_name(catalog), quote_name(schema))),
+            Some((catalog, schema)) => Some((catalog.to_owned(), Some(schema.to_owned()))),
             None if !is_catalog(&name)
                 && ["", "postgres", "lakemoor", user.as_deref().unwrap_or("")].contains(&name.as_str()) =>
             {
                 None
             }
-            None => Some(format!("USE CATALOG {}", quote_name(&name))),
+            None => Some((name, None)),
         });
         self.go_home().await?;
         // As `-c name=value` or `--name=value`.
@@ -182,9 +181,9 @@ impl Connection {
         self.ready()
     }
 
-    pub(super) async fn go_home(&mut self) -> Result<()> {
-        match self.home.clone() {
-            Some(sql) => self.start_in_engine(&sql, Vec::new()).await.map(drop),
+    pub(super) async fn go_home(&self) -> Result<()> {
+        match &self.home {
+            Some((catalog, schema)) => self.call.lease.session.go_to(catalog, schema.as_deref()).await,
             None => Ok(()),
         }
     }

@@ -156,8 +156,7 @@ fn writer<'a>(array: &'a ArrayRef, kind: Type, is_binary: bool) -> Result<Writer
                 match (base, encoder.plain(row, &mut scratch.borrow_mut()).ok()??) {
                     (Base::Numeric, digits) if is_binary => write_numeric(digits, out)?,
                     (Base::Uuid, text) if is_binary => out.put(&uuid::Uuid::parse_str(text).ok()?.as_bytes()[..]),
-                    (Base::Float4 | Base::Float8, "inf") => out.put(&b"Infinity"[..]),
-                    (Base::Float4 | Base::Float8, "-inf") => out.put(&b"-Infinity"[..]),
+                    (Base::Float4 | Base::Float8, text) => write_float(text, out)?,
                     (_, text) => out.put(text.as_bytes()),
                 }
                 Some(())
@@ -203,6 +202,14 @@ fn array_writer<'a>(list: &'a arrow::array::ListArray, base: Base, is_binary: bo
         }
         out.write_char('}').ok()
     }))
+}
+
+fn write_float(text: &str, out: &mut BytesMut) -> Option<()> {
+    match text.split_once('e') {
+        Some((digits, exponent)) => write!(out, "{digits}e{:+03}", exponent.parse::<i16>().ok()?).ok(),
+        None if text.ends_with("inf") => out.write_str(&text.replace("inf", "Infinity")).ok(),
+        None => out.write_str(text.strip_suffix(".0").unwrap_or(text)).ok(),
+    }
 }
 
 /// `middle` writes what stands between the date and its era.

@@ -195,16 +195,18 @@ impl Wire {
         self.send(NoticeResponse::new(fields("NOTICE", "00000", notice))).ok();
     }
 
-    /// `sql` is the text that the error's position is in, or empty.
-    pub fn send_error(&mut self, severity: &str, error: &Error, sql: &str) {
+    /// `position` counts characters from 1.
+    pub fn send_error(&mut self, severity: &str, error: &Error, position: Option<usize>) {
         let mut fields = fields(severity, sql_state(error), &error.message);
         fields.extend(error.hint.as_deref().map(|hint| (b'H', c_string(hint))));
-        // Clients quote the line at the position.
-        if let Some(at) = error.position.filter(|_| !sql.is_empty() && lakemoor_engine::redact(sql) == sql) {
-            let before: usize = sql.split_inclusive('\n').take(at.line - 1).map(|line| line.chars().count()).sum();
-            fields.push((b'P', (before + at.column).to_string()));
-        }
+        fields.extend(position.map(|position| (b'P', position.to_string())));
         self.send(ErrorResponse::new(fields)).ok();
+    }
+
+    /// Clients take the end of TLS without its closing message for an error.
+    pub async fn close(&mut self) -> Option<()> {
+        self.flush().await.ok()?;
+        tokio::time::timeout(self.server.limits.client_timeout, self.socket.shutdown()).await.ok()?.ok()
     }
 
     pub async fn flush(&mut self) -> Result<()> {
