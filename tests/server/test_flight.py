@@ -266,3 +266,10 @@ def test_what_is_not_grpc_is_dropped(server: Served) -> None:
     with dial(server, "flight") as connection:
         connection.sendall(b"\xff" * 100)
         until_closed(connection)
+
+
+def test_one_long_value_for_many_rows_of_parameters_is_refused(cursor: dbapi.Cursor) -> None:
+    repeated = pa.DictionaryArray.from_arrays(pa.array([0] * 2000, pa.int8()), ["x" * 100_000])
+    cursor.execute("CREATE TEMP TABLE long (text VARCHAR)")
+    with pytest.raises(dbapi.Error, match="the parameters are too large"):
+        cursor.executemany("INSERT INTO long VALUES (?)", pa.record_batch({"text": repeated}))

@@ -290,3 +290,11 @@ def test_psycopg2_escapes(old: psycopg2.extensions.cursor) -> None:
     values = ("a\\b'c\n", [1, 2], timedelta(1, 2), -math.inf)
     old.execute("SELECT %s, %s, %s, %s", values)
     assert old.fetchone() == values
+
+
+def test_pg_catalog_answers_as_postgresql_does_or_refuses(connection: psycopg.Connection) -> None:
+    tests = """'a,b' = ANY('{"a,b"}'), 'a' = ANY('{"a,b"}'), oid IS DISTINCT FROM 16"""
+    row = connection.execute(f"SELECT {tests} FROM pg_type WHERE typname = 'bool'").fetchone()
+    assert repr(row) == "(True, False, False)"
+    with pytest.raises(errors.FeatureNotSupported, match="cast to int"):
+        connection.execute("SELECT 'abc'::int FROM pg_type")

@@ -130,7 +130,9 @@ impl Options {
 /// Parses a service's address. The error says what was expected, and does not quote the text.
 pub fn parse_url(text: &str) -> Result<url::Url, &'static str> {
     match url::Url::parse(text.trim()) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some() => {
+        Ok(url)
+            if !url.username().is_empty() || url.password().is_some() || url.query().or(url.fragment()).is_some() =>
+        {
             Err("a URL without a user, a password or a query; credentials go into a secret")
         }
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),

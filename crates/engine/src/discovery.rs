@@ -39,7 +39,7 @@ impl Session {
         Ok(())
     }
 
-    /// Forgets those that are due for a check and fail it. An outage decides nothing, and shows when the catalog is used.
+    /// Forgets those that are due for a check and fail it. An outage decides nothing.
     pub(crate) async fn recheck_discovered(&self) {
         let Some(discovery) = &self.engine.discovery else { return };
         let mut due = Vec::new();

@@ -29,5 +29,7 @@ pub use lakemoor_registry::Config;
 pub use prepare::Description;
 pub use query_log::Control;
 pub use session::{Output, Request, Rows, Session};
-pub use sql::{Parameter, Splitter, count_parameters, quote_name, quote_text, redact, tokens, with_parameters};
+pub use sql::{
+    Parameter, Splitter, count_parameters, parse_query, quote_name, quote_text, redact, tokens, with_parameters,
+};
 pub use user::User;

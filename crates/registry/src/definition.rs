@@ -10,8 +10,8 @@ use lakemoor_catalog::{
 use lakemoor_core::options::Options;
 use lakemoor_core::{Caller, Error, Guard, Notify, Result, SecretString, environment, mask_urls};
 use lakemoor_storage::{
-    AwsCredentials, AwsSettings, Cloud, EntraTokens, MetadataCache, Source, Storage, StorageSettings, is_aws_endpoint,
-    local_path,
+    AwsCredentials, AwsSettings, Cloud, EntraTokens, MetadataCache, Source, Storage, StorageSettings, check_endpoint,
+    is_aws_endpoint, local_path,
 };
 
 use crate::storage_options::{Reader, warn_of_half_a_pair, warn_of_half_pairs};
@@ -184,8 +184,8 @@ impl CatalogDefinition {
         let borrowers =
             [&self.aws, &self.blocks.s3.aws].into_iter().filter(|own| cloud == Some(Cloud::S3) && !own.has_identity());
         borrowers.flat_map(|own| &own.role_arn).try_for_each(|role| scope.check(role))?;
-        let mut endpoints = self.options.text("endpoint_url").into_iter().chain(for_storage);
-        endpoints.try_for_each(|endpoint| if is_aws_endpoint(endpoint) { Ok(()) } else { scope.check(endpoint) })
+        for_storage.iter().try_for_each(|endpoint| check_endpoint(scope, endpoint))?;
+        self.options.text("endpoint_url").filter(|url| !is_aws_endpoint(url)).map_or(Ok(()), |url| scope.check(url))
     }
 
     /// For a catalog that a session attached.

@@ -106,7 +106,11 @@ impl IntoResponse for Failure {
 
 async fn describe_api() -> Json<utoipa::openapi::OpenApi> {
     #[derive(OpenApi)]
-    #[openapi(info(title = "Lakemoor", description = "SQL over HTTP"), paths(sql, close_session, health, metrics), security(("token" = [])))]
+    #[openapi(
+        info(title = "Lakemoor", description = "SQL over HTTP"),
+        paths(sql, close_session, health, metrics),
+        security(("token" = []))
+    )]
     struct Api;
     let mut api = Api::openapi();
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
@@ -132,14 +136,19 @@ async fn metrics(Extension(visitor): Visit, headers: HeaderMap) -> Result<impl I
 }
 
 /// Ends a session, and zeroizes its secrets.
-#[utoipa::path(delete, path = "/api/v1/sessions/{session}", params(("session" = String, Path)), responses((status = 204), (status = "default", body = Failure)))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/sessions/{session}",
+    params(("session" = String, Path)),
+    responses((status = 204), (status = "default", body = Failure)),
+)]
 async fn close_session(
     Extension(visitor): Visit,
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Result<StatusCode, Failure> {
     let (login, sessions) = (visitor.log_in(&headers).await?, &visitor.server.sessions);
-    sessions.close(&sessions.resume(&login.user, &id)?);
+    sessions.close(&login.user.caller.name, &sessions.resume(&login.user, &id)?.id);
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -202,7 +211,12 @@ async fn read_statement(visitor: &Visitor, body: Body) -> Result<Statement> {
 }
 
 /// Runs one statement.
-#[utoipa::path(post, path = "/api/v1/sql", request_body = Statement, responses((status = 200, body = Answer), (status = "default", body = Failure)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/sql",
+    request_body = Statement,
+    responses((status = 200, body = Answer), (status = "default", body = Failure)),
+)]
 async fn sql(Extension(visitor): Visit, headers: HeaderMap, body: Body) -> Result<impl IntoResponse, Failure> {
     let (login, server) = (visitor.log_in(&headers).await?, &visitor.server);
     let Statement { sql, parameters, session } = read_statement(&visitor, body).await?;

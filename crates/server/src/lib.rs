@@ -32,6 +32,8 @@ use self::metrics::Metrics;
 use self::sessions::Sessions;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
+/// A commit with all its retries, against a catalog that answers.
+const LONGEST_COMMIT: Duration = Duration::from_secs(120);
 /// For last replies, once every statement has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -154,7 +156,7 @@ impl Listening {
         server.statements.close();
         if tokio::time::timeout(server.limits.shutdown_timeout, server.statements.wait()).await.is_err() {
             server.stopping.cancel();
-            server.lanes.commits_finished().await;
+            tokio::time::timeout(LONGEST_COMMIT, server.lanes.commits_finished()).await.ok();
         }
         server.closing.cancel();
         server.connections.close();

@@ -16,7 +16,7 @@ use crate::execution::Job;
 use crate::metrics::Level;
 use crate::{flight, over_limit};
 
-const MAX_CLOSED: u64 = 100_000;
+const MAX_CLOSED: u64 = 20_000;
 const MAX_NOTICES: usize = 100;
 const MAX_PREPARED: usize = 1000;
 const MAX_PREPARED_BYTES: usize = 64 << 20;
@@ -172,9 +172,9 @@ impl Sessions {
         self.by_user.lock().get_mut(user).and_then(|seats| seats.sessions.remove(id));
     }
 
-    pub fn close(&self, lease: &Lease) {
-        self.closed.insert(lease.id.clone(), ());
-        self.forget(&lease.session.user().caller.name, &lease.id);
+    pub fn close(&self, user: &str, id: &str) {
+        self.closed.insert(id.to_owned(), ());
+        self.forget(user, id);
     }
 
     pub fn sweep(&self) {
@@ -205,7 +205,8 @@ impl<T> Default for Prepared<T> {
 
 impl<T> Prepared<T> {
     pub fn insert(&mut self, name: String, value: T, bytes: usize) -> Result<()> {
-        let others = || self.all.iter().filter(|(other, _)| **other != name).map(|(_, (_, bytes))| bytes);
+        let others =
+            || self.all.iter().filter(|(other, _)| **other != name).map(|(other, (_, bytes))| other.len() + bytes);
         if others().count() >= MAX_PREPARED || others().sum::<usize>() > MAX_PREPARED_BYTES {
             let message = format!("a session holds at most {MAX_PREPARED} prepared statements, of 64 MiB in all");
             return Err(Error::new(ErrorKind::TooLarge, message).hint("Close those that you no longer need."));

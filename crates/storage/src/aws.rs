@@ -9,7 +9,9 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
-use lakemoor_core::{Error, ErrorKind, Guard, Lease, Renewing, Result, SecretString, describe_causes, environment};
+use lakemoor_core::{
+    Error, ErrorKind, Guard, Lease, Renewing, Result, Scope, SecretString, describe_causes, environment,
+};
 
 use crate::Source;
 
@@ -103,8 +105,24 @@ pub fn is_aws_endpoint(endpoint: &str) -> bool {
         .strip_suffix(".vpce")
         .and_then(|labels| Some(labels.split_once("vpce-")?.1.split_once('.')?.1))
         .unwrap_or(labels);
-    labels.split(['.', '-']).next().is_some_and(|service| ["s3", "s3tables", "glue"].contains(&service))
-        && !labels.ends_with(".elb")
+    let (service, mut rest) = (labels.split(['.', '-']).next(), labels.split('.').skip(1));
+    let is_region =
+        |label: &str| label.contains('-') && label.ends_with(|c: char| c.is_ascii_digit()) && !label.starts_with("s3");
+    service.is_some_and(|service| ["s3", "s3tables", "glue"].contains(&service))
+        && rest.all(|label| label == "dualstack" || is_region(label))
+}
+
+/// For a storage endpoint that someone else than the secret's owner chose. A path in it would come before the bucket's name.
+pub fn check_endpoint(scope: &Scope, endpoint: &str) -> Result<()> {
+    let is_bare = lakemoor_core::options::parse_url(endpoint).is_ok_and(|url| url.path() == "/");
+    if scope.entries().iter().any(|entry| entry.trim_end_matches('/') == endpoint)
+        || is_bare && is_aws_endpoint(endpoint)
+    {
+        return Ok(());
+    }
+    scope.check(endpoint)?;
+    let message = "an endpoint with a path is outside the scope of the secret, unless the scope names it exactly";
+    if is_bare { Ok(()) } else { Err(Error::new(ErrorKind::Denied, message)) }
 }
 
 /// Whether the process's own settings put AWS there.
@@ -226,8 +244,26 @@ mod tests {
         assert!(
             ["glue.eu-west-1.amazonaws.com", "bucket.vpce-1a.s3.us-east-1.vpce.amazonaws.com"].map(is_aws) == [true; 2]
         );
-        let others =
-            ["glue.amazonaws.com.example", "ec2-1-2-3-4.compute.amazonaws.com", "s3-1.us-east-1.elb.amazonaws.com"];
-        assert!(others.map(is_aws) == [false; 3]);
+        let others = [
+            "glue.amazonaws.com.example",
+            "ec2-1-2-3-4.compute.amazonaws.com",
+            "s3-1.us-east-1.elb.amazonaws.com",
+            "s3-x.elb.us-east-1.amazonaws.com",
+            "s3-bucket.s3.amazonaws.com",
+        ];
+        assert!(others.map(is_aws) == [false; 5]);
+    }
+
+    #[test]
+    fn a_path_in_an_endpoint_does_not_lead_out_of_a_scope() {
+        let scope = Scope::new("s", &["s3://lake", "http://store", "http://blobs/account"].map(str::to_owned)).unwrap();
+        for endpoint in ["http://store", "http://blobs/account", "https://s3.eu-west-1.amazonaws.com"] {
+            assert!(check_endpoint(&scope, endpoint).is_ok(), "{endpoint}");
+        }
+        for endpoint in
+            ["http://store/payroll", "http://store/#", "http://blobs/account/c", "https://s3.amazonaws.com/payroll"]
+        {
+            assert!(check_endpoint(&scope, endpoint).is_err(), "{endpoint}");
+        }
     }
 }

@@ -14,7 +14,7 @@ mod transport;
 mod vended;
 mod writer;
 
-pub use aws::{AwsCredentials, AwsSettings, is_aws_endpoint};
+pub use aws::{AwsCredentials, AwsSettings, check_endpoint, is_aws_endpoint};
 pub use azure::{AzureSettings, EntraTokens, TokenSource};
 pub use cache::{MetadataCache, Weighed};
 pub use gcs::GcsSettings;

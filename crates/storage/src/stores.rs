@@ -16,7 +16,7 @@ use crate::location::Place;
 use crate::s3::store_keys;
 use crate::transport::Transport;
 use crate::vended::Vended;
-use crate::{AwsCredentials, Cloud, Grant, S3Settings, Source, StorageSettings, is_aws_endpoint};
+use crate::{AwsCredentials, Cloud, Grant, S3Settings, Source, StorageSettings, check_endpoint};
 
 /// By place, and by the prefix of the grant that applies.
 pub(crate) type OpenStores = Mutex<HashMap<(Place, Option<String>), Arc<Store>>>;
@@ -107,9 +107,8 @@ impl Stores {
         }
         if let (Some(scope), None, Some(endpoint)) =
             (&own.source(cloud).scope, own.endpoint(cloud), grant.settings.endpoint(cloud))
-            && !is_aws_endpoint(endpoint)
         {
-            scope.check(endpoint)?;
+            check_endpoint(scope, endpoint)?;
         }
         // The user's own credentials go to the user's own endpoint, if there is one.
         Ok((own.or(&grant.settings), None))

@@ -23,6 +23,7 @@ use crate::REQUEST_TIMEOUT;
 
 /// With the time limit of a request, this turns a catalog that hangs into an error well within a minute.
 const RETRY_WINDOW: Duration = Duration::from_secs(15);
+const MAX_PAGES: usize = 100_000;
 const RETRIES: usize = 4;
 const RETRIES_WHEN_THROTTLED: usize = 8;
 
@@ -183,6 +184,8 @@ impl Pages {
         self.token = next.unwrap_or_default().to_owned();
         if !self.seen.insert(self.token.clone()) {
             return Err(Error::corrupt("the catalog repeats a page token, so its listing would never end"));
+        } else if self.seen.len() > MAX_PAGES {
+            return Err(Error::new(ErrorKind::TooLarge, format!("the listing has more than {MAX_PAGES} pages")));
         }
         Ok(!self.token.is_empty())
     }

@@ -9,6 +9,7 @@ use reqwest::{Client, Request, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+const MAX_BODY_BYTES: usize = 512 << 20;
 const MAX_MESSAGE_CHARS: usize = 500;
 
 pub struct Reply {
@@ -24,9 +25,15 @@ pub struct Reply {
 
 impl Reply {
     pub(super) async fn fetch(client: &Client, request: Request) -> reqwest::Result<Self> {
-        let response = client.execute(request).await?;
+        let mut response = client.execute(request).await?;
         let (status, headers, url) = (response.status(), response.headers().clone(), response.url().clone());
-        Ok(Self { status, headers, url, body: response.bytes().await?, sent: Vec::new(), origin: String::new() })
+        let mut body = Vec::new();
+        while body.len() <= MAX_BODY_BYTES
+            && let Some(piece) = response.chunk().await?
+        {
+            body.extend_from_slice(&piece);
+        }
+        Ok(Self { status, headers, url, body: body.into(), sent: Vec::new(), origin: String::new() })
     }
 
     pub(super) fn hiding(mut self, secrets: impl IntoIterator<Item = SecretString>) -> Self {
@@ -56,6 +63,12 @@ impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         if !self.status.is_success() {
             return Err(self.error());
+        }
+        if self.body.len() > MAX_BODY_BYTES {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("the reply to {} is larger than 512 MiB", self.url.path()),
+            ));
         }
         // The parser's own message may quote a value, and the reply may hold credentials.
         serde_json::from_slice(&self.body).map_err(|error| {

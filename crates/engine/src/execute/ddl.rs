@@ -10,6 +10,7 @@ use super::definition::absolute_location;
 use super::unless;
 use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
 use crate::planning::Planning;
+use crate::query_log::QueryRecord;
 use crate::scratch::ScratchTable;
 use crate::sql::CreateTable;
 use crate::{Output, Session};
@@ -33,7 +34,12 @@ async fn settled(outcome: Result<()>, has_happened: impl Future<Output = Result<
 }
 
 impl Session {
-    pub(super) async fn create_schema(&self, name: &[String], location: Option<String>) -> Result<()> {
+    pub(super) async fn create_schema(
+        &self,
+        name: &[String],
+        location: Option<String>,
+        record: &QueryRecord,
+    ) -> Result<()> {
         let (catalog, mut namespace) = self.locate_schema(name).await?;
         let catalog = self.writable(catalog)?;
         namespace.0.iter_mut().for_each(|level| *level = catalog.spelling(level));
@@ -49,14 +55,15 @@ impl Session {
             namespace = Namespace([&parent.0[..], std::slice::from_ref(last)].concat());
         }
         let location = location.as_deref().map(absolute_location).transpose()?;
-        let outcome =
-            catalog.writer(&namespace, &self.notify).await?.create_namespace(&namespace, location.as_deref()).await;
+        let client = catalog.writer(&namespace, &self.notify).await?;
+        record.begin_commit()?;
+        let outcome = client.create_namespace(&namespace, location.as_deref()).await;
         settled(outcome, async { exists(catalog.find_namespace(&namespace, &self.notify).await) })
             .await
             .map_err(|error| error.context(format!("cannot create {label}")))
     }
 
-    pub(super) async fn drop_schema(&self, name: &[String], cascade: bool) -> Result<()> {
+    pub(super) async fn drop_schema(&self, name: &[String], cascade: bool, record: &QueryRecord) -> Result<()> {
         let (catalog, wanted) = self.locate_schema(name).await?;
         let catalog = self.writable(catalog)?;
         let namespace = catalog.find_namespace(&wanted, &self.notify).await?;
@@ -80,16 +87,18 @@ impl Session {
             return Err(format.not_iceberg().context(format!("cannot drop {label}, which holds {table}")));
         }
         for table in tables {
-            self.drop_exactly(&catalog, &namespace.table(table.name), false).await?;
+            self.drop_exactly(&catalog, &namespace.table(table.name), false, record).await?;
         }
+        record.begin_commit()?;
         let outcome = client.drop_namespace(&namespace).await;
         let is_gone = async { exists(catalog.find_namespace(&namespace, &self.notify).await).map(|exists| !exists) };
         settled(outcome, is_gone).await.map_err(|error| error.context(format!("cannot drop {label}")))
     }
 
-    pub(super) async fn drop_table(&self, name: &[String], purge: bool) -> Result<()> {
+    pub(super) async fn drop_table(&self, name: &[String], purge: bool, record: &QueryRecord) -> Result<()> {
         match self.locate_table(name).await? {
             (Mounted::Scratch, name) => {
+                record.begin_commit()?;
                 self.scratch_table(&name.name).map(|(exact, _)| drop(self.state.lock().scratch.remove(&exact)))
             }
             (catalog, name) => {
@@ -100,14 +109,22 @@ impl Session {
                     Some(format) => {
                         Err(format.not_iceberg().context(format!("cannot drop table {}.{name}", catalog.name())))
                     }
-                    None => self.drop_exactly(&catalog, &name, purge).await,
+                    None => self.drop_exactly(&catalog, &name, purge, record).await,
                 }
             }
         }
     }
 
-    async fn drop_exactly(&self, catalog: &NamedCatalog, name: &TableName, purge: bool) -> Result<()> {
-        let outcome = catalog.writer(&name.namespace, &self.notify).await?.drop_table(name, purge).await;
+    async fn drop_exactly(
+        &self,
+        catalog: &NamedCatalog,
+        name: &TableName,
+        purge: bool,
+        record: &QueryRecord,
+    ) -> Result<()> {
+        let client = catalog.writer(&name.namespace, &self.notify).await?;
+        record.begin_commit()?;
+        let outcome = client.drop_table(name, purge).await;
         let is_gone = async { Ok(catalog.load_exactly(name, Purpose::Describe, &self.notify).await?.is_none()) };
         settled(outcome, is_gone)
             .await

@@ -24,12 +24,6 @@ impl Session {
     pub(crate) async fn run(self: &Arc<Self>, statement: Statement, record: &Arc<QueryRecord>) -> Result<Output> {
         let planning = || Planning::new(self, record);
         let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
-        if matches!(
-            statement,
-            Statement::DropTable { .. } | Statement::CreateSchema { .. } | Statement::DropSchema { .. }
-        ) {
-            record.begin_commit()?;
-        }
         match statement {
             Statement::Query(query) => planning().query(query, ast::Statement::Query).await,
             Statement::Explain { explain } => planning().explain(*explain).await,
@@ -39,13 +33,13 @@ impl Session {
             }
             Statement::CreateTable(create) => planning().create_table(*create).await,
             Statement::DropTable { name, if_exists, purge } => {
-                done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name, purge).await))
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_table(&name, purge, record).await))
             }
             Statement::CreateSchema { name, if_not_exists, location } => {
-                done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_schema(&name, location).await))
+                done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_schema(&name, location, record).await))
             }
             Statement::DropSchema { name, if_exists, cascade } => {
-                done(unless(if_exists, ErrorKind::NotFound, self.drop_schema(&name, cascade).await))
+                done(unless(if_exists, ErrorKind::NotFound, self.drop_schema(&name, cascade, record).await))
             }
             Statement::CreateSecret { name, or_replace, if_not_exists, options } => {
                 done(unless(if_not_exists, ErrorKind::AlreadyExists, self.create_secret(name, or_replace, options)))

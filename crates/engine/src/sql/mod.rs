@@ -1,6 +1,7 @@
 //! SQL text: splitting it into statements, parsing them, and masking the credentials in them.
 
 mod create_table;
+mod dialect;
 mod parameters;
 mod parse;
 mod redact;
@@ -17,8 +18,8 @@ use lakemoor_core::{Error, Position, Result};
 
 pub(crate) use self::create_table::{ColumnDefinition, CreateTable, PartitionBy, TypeName};
 pub use self::parameters::{Parameter, count_parameters, with_parameters};
-pub use self::parse::tokens;
 pub(crate) use self::parse::{parse, parse_type_name, parse_with};
+pub use self::parse::{parse_query, tokens};
 pub use self::redact::redact;
 pub(crate) use self::redact::redact_parsed;
 pub use self::split::Splitter;

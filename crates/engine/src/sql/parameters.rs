@@ -51,12 +51,17 @@ impl Parameter {
         Self::Cast(Box::new(Self::Text(digits.to_owned())), type_of(digits))
     }
 
-    pub fn of(field: &Field, array: &dyn Array, row: usize) -> Result<Self> {
-        let list = |item: &Field, items: &dyn Array| {
-            (0..items.len()).map(|at| Self::of(item, items, at)).collect::<Result<_>>()
+    /// It takes its bytes from `room`, since an array may hold one long value for many rows.
+    pub fn of(field: &Field, array: &dyn Array, row: usize, room: &mut usize) -> Result<Self> {
+        let value = ScalarValue::try_from_array(array, row).map_err(from_datafusion)?;
+        let bytes = if array.data_type().is_nested() { size_of::<Self>() } else { value.size() };
+        *room =
+            room.checked_sub(bytes).ok_or_else(|| Error::new(ErrorKind::TooLarge, "the parameters are too large"))?;
+        let mut list = |item: &Field, items: &dyn Array| {
+            (0..items.len()).map(|at| Self::of(item, items, at, room)).collect::<Result<_>>()
         };
-        Ok(match ScalarValue::try_from_array(array, row).map_err(from_datafusion)? {
-            ScalarValue::Dictionary(_, value) => Self::of(field, &value.to_array().map_err(from_datafusion)?, 0)?,
+        Ok(match value {
+            ScalarValue::Dictionary(_, value) => Self::of(field, &value.to_array().map_err(from_datafusion)?, 0, room)?,
             value if value.is_null() && array.data_type().is_nested() => Self::Null,
             value if value.is_null() => Self::typed(None, array.data_type()),
             // Queries hold a UUID as text.

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakemoor_core::options::RawValue;
 use lakemoor_core::{Error, Position, Result, SecretString, names};
 
+use super::dialect::Metered;
 use super::redact::may_hold_credentials;
 use super::tokens::{self, keyword};
 use super::{Name, Parameter, Statement, TypedOption, name_parts, with_parameters};
@@ -45,6 +46,12 @@ pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     tokens::check_size(&tokens).map(|()| tokens)
 }
 
+/// `None` unless they are one query.
+pub fn parse_query(tokens: Vec<TokenWithSpan>) -> Option<Box<ast::Query>> {
+    let mut parser = tokens::parser(tokens);
+    parser.parse_query().ok().filter(|_| parser.peek_token_ref().token == Token::EOF && Metered::check().is_ok())
+}
+
 pub(crate) fn parse(text: &str) -> Result<Statement> {
     parse_with(text, &[])
 }
@@ -54,6 +61,7 @@ pub(crate) fn parse_with(text: &str, parameters: &[Parameter]) -> Result<Stateme
         let tokens = tokens::distinct_from_to_operator(with_parameters(tokens(text)?, parameters)?);
         let mut parser = Grammar(tokens::parser(tokens::time_travel_to_arguments(tokens)?));
         let statement = parser.statement()?;
+        Metered::check()?;
         while parser.0.consume_token(&Token::SemiColon) {}
         parser.expect(parser.0.peek_token_ref().token == Token::EOF, "the end of the statement")?;
         Ok(statement)

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
 use lakemoor_core::{Error, Result};
 
+use super::dialect::Metered;
 use super::{Name, name_parts};
 use crate::errors::position_of;
 
@@ -33,7 +34,7 @@ pub(super) fn significant(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
 }
 
 pub(super) fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
-    Parser::new(&GenericDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens)
+    Parser::new(Metered::for_tokens(tokens.len())).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens)
 }
 
 pub(super) fn keyword(token: &Token) -> Keyword {

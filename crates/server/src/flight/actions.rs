@@ -61,7 +61,7 @@ pub async fn perform(call: Call, Action { r#type: name, body }: Action) -> Resul
         }
         CLOSE_SESSION => {
             call.server.tickets.drop_unread(&call.lease.id, None);
-            call.server.sessions.close(&call.lease);
+            call.server.sessions.close(&call.lease.session.user().caller.name, &call.lease.id);
             SESSION_CLOSED.to_vec()
         }
         CANCEL_LATEST => call.lease.cancel().to_string().into(),

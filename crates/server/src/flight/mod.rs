@@ -76,7 +76,7 @@ impl Drop for Flight {
         for (user, (id, follows_cookie)) in self.sessions.get_mut() {
             if !*follows_cookie {
                 self.visitor.server.tickets.drop_unread(id, None);
-                self.visitor.server.sessions.forget(user, id);
+                self.visitor.server.sessions.close(user, id);
             }
         }
     }
@@ -199,6 +199,7 @@ async fn flight_info(call: Call, descriptor: FlightDescriptor) -> Result<FlightI
     let (command, info) = (command(&descriptor.cmd)?, FlightInfo::new().with_descriptor(descriptor.clone()));
     let (schema, ticket, info) = match call.statement_of(&command)? {
         Some(Statement { sql, parameters }) => {
+            call.server.tickets.check_room(&call)?;
             let execution = call.execute(&sql, parameters).await?;
             let (schema, info) =
                 (results::schema_of(&execution.head), info.with_app_metadata(Remarks::first(&execution).to_json()));

@@ -14,11 +14,12 @@ use arrow_flight::utils::batches_to_flight_data;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use lakemoor_core::{Error, Result};
+use lakemoor_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::execution::{Call, Execution, Head, Job};
+use crate::over_limit;
 use crate::sessions::Lease;
 
 /// The JSON in `app_metadata`.
@@ -79,6 +80,22 @@ impl Tickets {
         let key = key(&execution.lease, handle.as_bytes());
         self.0.lock().insert(key, Issued { at: Instant::now(), job, prepared, execution: Some(execution) });
         handle
+    }
+
+    /// A statement that has ended keeps its last rows until they are read.
+    pub(super) fn check_room(&self, call: &Call) -> Result<()> {
+        let (user, most) = (call.lease.session.user(), call.server.limits.max_queued_per_user);
+        let unread = self
+            .0
+            .lock()
+            .iter()
+            .filter(|((own, _), issued)| issued.execution.is_some() && *own == user.caller.name)
+            .count();
+        if unread < most + call.server.limits.max_running_per_user {
+            Ok(())
+        } else {
+            Err(over_limit(ErrorKind::Throttled, "too many results are unread", "max_queued_per_user", most))
+        }
     }
 
     pub(super) fn take(&self, call: &Call, handle: &[u8]) -> Result<Execution> {

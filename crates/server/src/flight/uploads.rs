@@ -14,6 +14,7 @@ use crate::execution::Call;
 
 /// A few bytes can claim any number of NULLs.
 const MAX_VALUES: i64 = 1_000_000;
+const MAX_DECODED_BYTES: usize = 128 << 20;
 
 pub async fn put(call: Call, upload: Streaming<FlightData>) -> Result<PutResult> {
     let messages = tokio::time::timeout(call.server.limits.client_timeout, receive(&call, upload)).await;
@@ -83,7 +84,7 @@ async fn receive(call: &Call, mut upload: Streaming<FlightData>) -> Result<Vec<F
 async fn parameter_rows(mut messages: Vec<FlightData>) -> Result<Vec<Vec<Parameter>>> {
     messages.retain(|message| !message.data_header.is_empty());
     let mut batches = FlightRecordBatchStream::new_from_flight_data(stream::iter(messages.into_iter().map(Ok)));
-    let mut rows = Vec::new();
+    let (mut rows, mut room) = (Vec::new(), MAX_DECODED_BYTES);
     while let Some(batch) = batches.try_next().await.map_err(malformed)? {
         for row in 0..batch.num_rows() {
             rows.push(
@@ -91,7 +92,7 @@ async fn parameter_rows(mut messages: Vec<FlightData>) -> Result<Vec<Vec<Paramet
                     .columns()
                     .iter()
                     .zip(batch.schema_ref().fields())
-                    .map(|(column, field)| Parameter::of(field, column, row))
+                    .map(|(column, field)| Parameter::of(field, column, row, &mut room))
                     .collect::<Result<_>>()?,
             );
         }

@@ -145,8 +145,11 @@ impl Logins {
         })
     }
 
-    /// A token that stands for this login, for as long as it is used.
+    /// A token that stands for this login, for as long as it is used. An OIDC token stands for itself.
     pub fn issue(&self, login: Login) -> String {
+        if let Some(own) = login.expires_at.and(login.user.caller.bearer.as_ref()) {
+            return own.expose().to_owned();
+        }
         let token = crate::random_id();
         self.issued.insert(digest(&[&token]), login);
         token
@@ -207,9 +210,7 @@ impl Server {
         };
         let address = peer.address.ip().to_string();
         let key = digest(&[&address, &name, password.expose()]);
-        if let Some(login) = logins.verified.get(&key) {
-            return Ok(login);
-        }
+        // Even a remembered password waits its turn, or a quick answer would mark a right guess.
         let turn = logins.turns.get_with(digest(&[&address, &name]), Arc::default).lock_owned();
         let turn = timeout(LONGEST_WAIT_FOR_A_TURN, turn).await.map_err(|_| {
             Error::new(ErrorKind::Throttled, "too many logins for this user have failed").hint("Try again in a minute.")

@@ -89,7 +89,8 @@ impl Connection {
     pub(super) async fn extended(&mut self, message: Frontend, sql: &mut Arc<str>) -> Result<()> {
         match message {
             Frontend::Parse(parse) => {
-                let (name, bytes) = (parse.name.clone().unwrap_or_default(), parse.query.len());
+                let (name, bytes) =
+                    (parse.name.clone().unwrap_or_default(), parse.query.len() + 4 * parse.type_oids.len());
                 if !name.is_empty() && self.statements.get(&name).is_some() {
                     return Err(Error::already_exists(format!("prepared statement \"{name}\" already exists")));
                 }
@@ -197,7 +198,8 @@ impl Connection {
             .parameters
             .iter()
             .map(|value| size_of::<Parameter>() + value.as_ref().map_or(0, |value| value.len()))
-            .sum();
+            .sum::<usize>()
+            + statement.sql.len();
         let portal =
             Portal { statement, parameters, formats: bind.result_column_format_codes, state: State::Unstarted };
         self.portals.insert(bind.portal_name.unwrap_or_default(), portal, bytes)?;

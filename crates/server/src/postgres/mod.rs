@@ -62,7 +62,7 @@ enum Route {
 impl Route {
     fn of(sql: &str, parameters: &[Parameter]) -> Result<Self> {
         // Tools send nothing longer, and the engine reads long statements on threads of their own.
-        const MAX_BYTES: usize = 256 << 10;
+        const MAX_BYTES: usize = 64 << 10;
         let tokens = (sql.len() <= MAX_BYTES).then(|| lakemoor_engine::tokens(sql).ok()).flatten();
         let Some(tokens) = tokens else { return Ok(Self::Engine) };
         Ok(match commands::parse(&tokens)? {
@@ -97,7 +97,8 @@ impl Connection {
         let idle = || Error::new(ErrorKind::Cancelled, "the session has expired: it was idle for session_idle_timeout");
         loop {
             let message = tokio::select! {
-                read = tokio::time::timeout(server.limits.session_idle_timeout, self.wire.read()) => read.map_err(|_| idle())??,
+                read = self.wire.read() => read?,
+                () = tokio::time::sleep(server.limits.session_idle_timeout) => return Err(idle()),
                 () = server.closing.cancelled() => return Err(shutting_down()),
             };
             self.login.check_current()?;

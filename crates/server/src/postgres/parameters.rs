@@ -148,6 +148,13 @@ fn array_from_binary(base: Base, mut bytes: &[u8]) -> Option<Parameter> {
 }
 
 fn array_from_text(base: Base, text: &str) -> Option<Parameter> {
+    let items =
+        array_items(text)?.into_iter().map(|item| item.map_or(Some(Parameter::Null), |text| from_text(base, &text)));
+    Some(list(base, items.collect::<Option<_>>()?))
+}
+
+/// Of an array with one dimension, written as `{a,"b c",NULL}`.
+pub fn array_items(text: &str) -> Option<Vec<Option<String>>> {
     let inner = text.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
     let (mut items, mut item, mut is_quoted, mut was_quoted) = (Vec::new(), String::new(), false, false);
     let mut letters = inner.chars().chain((!inner.is_empty()).then_some(','));
@@ -160,15 +167,11 @@ fn array_from_text(base: Base, text: &str) -> Option<Parameter> {
             ',' => {
                 let (text, was_quoted) = (std::mem::take(&mut item), std::mem::take(&mut was_quoted));
                 let text = if was_quoted { &text } else { text.trim() };
-                items.push(if !was_quoted && text.eq_ignore_ascii_case("null") {
-                    Parameter::Null
-                } else {
-                    from_text(base, text)?
-                });
+                items.push((was_quoted || !text.eq_ignore_ascii_case("null")).then(|| text.to_owned()));
             }
             _ if letter.is_whitespace() && (item.is_empty() || was_quoted) => {}
             _ => item.push(letter),
         }
     }
-    (!is_quoted).then(|| list(base, items))
+    (!is_quoted).then_some(items)
 }

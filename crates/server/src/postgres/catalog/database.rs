@@ -31,7 +31,8 @@ const EMPTY_TABLES: [(&str, &str); 14] = [
     ("pg_collation", "collname collnamespace"),
     (
         "pg_constraint",
-        "conname connamespace contype conrelid contypid conindid confrelid conkey confkey condeferrable condeferred convalidated connoinherit conparentid",
+        "conname connamespace contype conrelid contypid conindid confrelid conkey confkey condeferrable \
+         condeferred convalidated connoinherit conparentid",
     ),
     ("pg_depend", "classid objid objsubid refclassid refobjid refobjsubid deptype"),
     ("pg_enum", "enumtypid enumsortorder enumlabel"),

@@ -27,16 +27,20 @@ const TEMPLATES: [(&str, &str); 19] = [
     ("pg_get_expr", "$1"),
     (
         "col_description",
-        "(SELECT described.description FROM pg_description described WHERE described.objoid = $1 AND described.objsubid = $2)",
+        "(SELECT described.description FROM pg_description described WHERE described.objoid = $1 AND \
+         described.objsubid = $2)",
     ),
     (
-        "pg_type_is_visible pg_function_is_visible pg_collation_is_visible has_table_privilege has_schema_privilege has_database_privilege has_column_privilege has_any_column_privilege",
+        "pg_type_is_visible pg_function_is_visible pg_collation_is_visible has_table_privilege \
+         has_schema_privilege has_database_privilege has_column_privilege has_any_column_privilege",
         "true",
     ),
     ("pg_is_in_recovery pg_is_other_temp_schema", "false"),
     ("pg_my_temp_schema", "0"),
     (
-        "obj_description shobj_description pg_get_viewdef pg_get_constraintdef pg_get_indexdef pg_get_partkeydef pg_get_serial_sequence pg_size_pretty pg_table_size pg_relation_size pg_total_relation_size pg_database_size",
+        "obj_description shobj_description pg_get_viewdef pg_get_constraintdef pg_get_indexdef pg_get_partkeydef \
+         pg_get_serial_sequence pg_size_pretty pg_table_size pg_relation_size pg_total_relation_size \
+         pg_database_size",
         "NULL",
     ),
     ("array_length array_upper", "nullif(json_array_length($1), 0)"),

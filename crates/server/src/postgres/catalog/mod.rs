@@ -12,12 +12,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast::{ObjectName, Query, visit_relations};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakemoor_core::{Error, Result};
-use lakemoor_engine::{Depth, Listed, Parameter, Session, with_parameters};
+use lakemoor_engine::{Depth, Listed, Parameter, Session, parse_query, with_parameters};
 
 use self::database::Database;
 use self::translate::Translation;
@@ -57,10 +55,8 @@ impl Question {
         let known =
             parameters.iter().map(|given| if let Parameter::Unknown = given { Parameter::Null } else { given.clone() });
         let tokens = with_parameters(tokens, &known.collect::<Vec<_>>())?;
-        let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(tokens);
-        let Some(query) = parser.parse_query().ok().filter(|_| parser.peek_token_ref().token == Token::EOF) else {
-            return Ok(None);
-        };
+        // A mistake in a deep query takes long to find, and other connections share this thread.
+        let Some(query) = tokio::task::block_in_place(|| parse_query(tokens)) else { return Ok(None) };
         let (mut reads_a_table, mut reads_the_catalog) = (false, false);
         let _ = visit_relations(&query, |name| {
             reads_a_table = true;

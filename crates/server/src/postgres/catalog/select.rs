@@ -37,6 +37,15 @@ pub fn is_boolean(expr: &Expr) -> bool {
             other,
             Expr::Exists { .. }
                 | Expr::IsNull(_)
+                | Expr::IsTrue(_)
+                | Expr::IsNotTrue(_)
+                | Expr::IsFalse(_)
+                | Expr::IsNotFalse(_)
+                | Expr::IsDistinctFrom(..)
+                | Expr::IsNotDistinctFrom(..)
+                | Expr::Between { .. }
+                | Expr::ILike { .. }
+                | Expr::AllOp { .. }
                 | Expr::IsNotNull(_)
                 | Expr::InList { .. }
                 | Expr::InSubquery { .. }
@@ -59,7 +68,7 @@ pub fn has_no_rows(body: &SetExpr) -> bool {
     matches!(body, SetExpr::Select(select) if select.from.is_empty() && select.selection == Some(Expr::value(Value::Boolean(false))))
 }
 
-/// Each table with its condition, and whether every row of the result has a row of it. `None` if that cannot be told.
+/// Each table with its condition, and whether every row of the result has a row of it.
 fn joined(from: &TableWithJoins) -> Option<Vec<(&TableFactor, Option<&Expr>, bool)>> {
     let rest = from.joins.iter().map(|join| {
         let (constraint, is_required) = match &join.join_operator {

@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::select::{self, ColumnReader};
 use super::{functions, plain_name};
+use crate::postgres::parameters::array_items;
 
 #[derive(Default)]
 pub struct Translation {
@@ -20,7 +21,7 @@ pub struct Translation {
     pub booleans: Vec<usize>,
     /// Empty if every table's columns may be needed.
     pub column_readers: Vec<ColumnReader>,
-    /// For each `SELECT` that is being visited: whether it may be pruned, and the counts of readers and of uses before it.
+    /// For each open `SELECT`: whether it may be pruned, and the counts of readers and of uses before it.
     open: Vec<(bool, usize, usize)>,
     /// Of `pg_attribute`.
     uses: usize,
@@ -66,11 +67,8 @@ impl Translation {
 
     /// An array may be written as text, as in `'{r,v}'`.
     fn array(&mut self, expr: &Expr) -> String {
-        let Some(inner) = self.string_in(expr).and_then(|text| text.strip_prefix('{')?.strip_suffix('}')) else {
-            return expr.to_string();
-        };
-        let items = inner.split_terminator(',').map(|item| item.trim().trim_matches('"')).collect_vec();
-        self.string(serde_json::Value::from(items).to_string())
+        let items = self.string_in(expr).and_then(|text| array_items(text));
+        items.map_or_else(|| expr.to_string(), |items| self.string(serde_json::Value::from(items).to_string()))
     }
 
     fn cast(&mut self, operand: &Expr, type_name: &str) -> Option<String> {
@@ -84,7 +82,10 @@ impl Translation {
             kind @ ("regclass" | "regnamespace") => call(&format!("{kind}_name"), &[operand.to_string()]),
             "regproc" => format!("replace({operand}, 'pg_catalog.', '')"),
             "text" | "name" | "varchar" | "char" | "character varying" | "bpchar" => format!("CAST({operand} AS TEXT)"),
-            "oid" | "int" | "int2" | "int4" | "int8" | "integer" | "smallint" | "bigint" => {
+            // SQLite would make 0 of other text.
+            "oid" | "int" | "int2" | "int4" | "int8" | "integer" | "smallint" | "bigint"
+                if self.string_in(operand).is_none_or(|text| text.trim().parse::<i64>().is_ok()) =>
+            {
                 format!("CAST({operand} AS INTEGER)")
             }
             "bool" | "boolean" => format!("(lower({operand}) IN ('1', 't', 'true', 'on'))"),
