@@ -31,13 +31,6 @@ class Fails:
     phrase: str
 
 
-@dataclass(frozen=True)
-class Differs:
-    """A known difference: our values of `x`, in the order of `id`."""
-
-    values: list[object]
-
-
 def attach() -> str:
     (statement,) = kinds.hms().connection.attach("c")
     return statement
@@ -55,7 +48,7 @@ def assert_same_table(lakemoor: Lakemoor, name: str, answer: Answer) -> None:
     assert dict(zip(counts, (first_column(rows)[0] for rows in results), strict=True)) == counts
 
 
-def assert_view(lakemoor: Lakemoor, name: str, answer: Answer, exception: Refused | Fails | Differs | None) -> None:
+def assert_view(lakemoor: Lakemoor, name: str, answer: Answer, exception: Refused | Fails | None) -> None:
     """The same rows, or an error where the engine gives one, but for the `exception`."""
     # The current schema has tables of the same names as the view's own.
     decoys = [f"CREATE TABLE datafusion.public.{table} AS SELECT -1 AS id" for table in "nm"]
@@ -66,9 +59,6 @@ def assert_view(lakemoor: Lakemoor, name: str, answer: Answer, exception: Refuse
         case Fails(phrase):
             assert not answer.error
             lakemoor.run(*setup, query).failed(phrase)
-        case Differs(values):
-            assert answer.error or answer.table.sort_by("id")["x"].to_pylist() != values
-            assert [row["x"] for row in lakemoor.rows(*setup, f"{query} ORDER BY id")] == values
         case None if answer.error:
             outcome = lakemoor.run(*setup, f"EXPLAIN {query}", query).failed()
             assert len(outcome.results) == len(setup) + 1, "it should fail only when it runs"

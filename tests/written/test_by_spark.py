@@ -5,7 +5,7 @@ import pytest
 from tests.support.answers import Answer
 from tests.support.engines import SPARK
 from tests.support.lakemoor import Lakemoor
-from tests.written.checks import Differs, Fails, Refused, assert_same_table, assert_view
+from tests.written.checks import Fails, Refused, assert_same_table, assert_view
 from tests.written.schemas import BY_SPARK
 
 Written = dict[str, dict[str, Answer]]
@@ -30,11 +30,6 @@ EXCEPTIONS = {
     "lenient_overflow": Fails("overflow"),
     "lenient_bad_text_to_integer": Fails("cast"),
     "lenient_narrowing": Fails("SMALLINT"),
-    # We answer as Spark does outside its ANSI mode.
-    "integer_division_by_zero": Differs([None] * 6),
-    "float_division_by_zero": Differs([None] * 6),
-    "remainder_by_zero": Differs([None] * 6),
-    "index_past_the_end": Differs([None] * 6),
 }
 """Every other view must give the engine's answer."""
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.answers import Answer
 from tests.support.engines import TRINO
 from tests.support.lakemoor import Lakemoor, first_column
-from tests.written.checks import Differs, Fails, Refused, assert_same_table, assert_view, attach
+from tests.written.checks import Fails, Refused, assert_same_table, assert_view, attach
 from tests.written.schemas import BY_TRINO
 from tests.written.trino_tables import IDS_BY_VERSION
 
@@ -21,7 +21,6 @@ EXCEPTIONS = {
     "double_to_text": Refused("as text"),
     "timestamp_to_text": Refused("as text"),
     "distinct_values": Fails("cannot be parsed"),  # Trino stores VALUES without its brackets
-    "try_cast": Differs([None, None, 5, None, None, None]),
     "try": Refused("try"),
     "lambda": Refused("->"),
     "unnested": Refused("UNNEST"),

@@ -35,6 +35,7 @@ EXPRESSIONS = {
     "index_zero": "items[0]",
     "index_past_the_end": "items[5]",
     "element_at": "element_at(items, 1)",
+    "element_past_the_end": "element_at(items, 5)",
     "element_from_the_end": "element_at(items, -1)",
     "cardinality": "cardinality(items)",
     "map_key": "lookup['k']",
@@ -147,6 +148,7 @@ SPARK_VIEWS = {
     **of_expressions(
         {
             "div": "a div b",
+            "div_by_zero": "a div zero",
             "null_safe_equality": "a <=> b",
             "backquotes": "`word`",
             "adjacent_literals": "'it''s'",

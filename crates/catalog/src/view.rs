@@ -29,6 +29,8 @@ pub struct View {
     pub query_columns: Option<Vec<String>>,
     /// The zone in which its engine works out dates and times, if the view fixes one.
     pub time_zone: Option<String>,
+    /// Spark made it in its ANSI mode, where mistakes are errors rather than NULL.
+    pub is_ansi: bool,
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -61,7 +63,16 @@ pub(crate) fn choose_text<'a>(texts: impl IntoIterator<Item = (&'a Value, &'a Va
 
 impl View {
     pub(crate) fn new(dialect: Dialect, sql: String, columns: Vec<(String, String)>) -> Self {
-        Self { sql, dialect, catalog: None, namespace: None, columns, query_columns: None, time_zone: None }
+        Self {
+            sql,
+            dialect,
+            catalog: None,
+            namespace: None,
+            columns,
+            query_columns: None,
+            time_zone: None,
+            is_ansi: false,
+        }
     }
 
     pub(crate) fn from_iceberg(metadata: &Value) -> Result<Self> {
@@ -155,6 +166,7 @@ impl View {
                 spelled.clone_into(name);
             }
         }
+        self.is_ansi = setting("ansi.enabled").is_some_and(|value| value.eq_ignore_ascii_case("true"));
         self.time_zone = setting("session.timeZone");
         Ok(self)
     }

@@ -99,7 +99,7 @@ impl Planning {
             }
             chain.push(label);
             let mut query = sql::parse_view(&view.sql, view.dialect)?;
-            translate::translate(&mut query, view.dialect)?;
+            translate::translate(&mut query, &view)?;
             let mut planning = Self::new(&self.session, &self.record);
             planning.origin =
                 Some(Origin { catalog: catalog.clone(), namespace: name.namespace.clone(), view: view.clone(), chain });

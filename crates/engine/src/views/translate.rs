@@ -8,19 +8,20 @@ use datafusion::sql::sqlparser::ast::{
     OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, Subscript, TableFactor, TrimWhereField, UnaryOperator, Value,
     VisitMut, VisitorMut, WindowType,
 };
-use lakemoor_catalog::Dialect;
+use lakemoor_catalog::{Dialect, View};
 use lakemoor_core::{Error, Result};
 
 use super::functions::{Meaning, meaning};
 use crate::sql::template::{fill, plain_arguments};
 use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
-pub(super) fn translate(query: &mut Query, dialect: Dialect) -> Result<()> {
-    query.visit(&mut Translator { dialect }).break_value().map_or(Ok(()), Err)
+pub(super) fn translate(query: &mut Query, view: &View) -> Result<()> {
+    query.visit(&mut Translator { dialect: view.dialect, is_ansi: view.is_ansi }).break_value().map_or(Ok(()), Err)
 }
 
 struct Translator {
     dialect: Dialect,
+    is_ansi: bool,
 }
 
 fn flow(outcome: Result<()>) -> ControlFlow<Error> {
@@ -213,6 +214,9 @@ impl Translator {
         use BinaryOperator::*;
         Ok(match operator {
             Modulo if self.is_trino() => Some("$1 % trino_divisor($2)"),
+            Modulo if self.is_ansi => Some("$1 % view_nonzero($2)"),
+            Divide if self.is_ansi => Some("spark_divide($1, view_nonzero($2))"),
+            MyIntegerDivide if self.is_ansi => Some("CAST(trino_divide($1, $2) AS BIGINT)"),
             Plus | Minus | Multiply | Modulo | Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => None,
             Custom(name) if [IS_DISTINCT, IS_NOT_DISTINCT].contains(&name.as_str()) => None,
             StringConcat if self.is_trino() => None,
@@ -271,7 +275,11 @@ impl Translator {
                 access_chain: vec![access.clone()],
             }),
             (AccessExpr::Subscript(Subscript::Index { index }), value) => fill(
-                if self.is_trino() { "trino_subscript($1, $2)" } else { "spark_subscript($1, $2)" },
+                match (self.is_trino(), self.is_ansi) {
+                    (true, _) => "trino_subscript($1, $2)",
+                    (_, true) => "ansi_subscript($1, $2)",
+                    _ => "spark_subscript($1, $2)",
+                },
                 &[value, index.clone()],
             ),
             _ => Err(self.refusal(format!("{root}{access}"))),
@@ -323,6 +331,8 @@ impl Translator {
                     joined(", ", "$#", 1, all.len())
                 )
             }
+            ("mod", [_, _]) if self.is_ansi => "$1 % view_nonzero($2)".to_owned(),
+            ("element_at", [_, _]) if self.is_ansi => "ansi_element($1, $2)".to_owned(),
             ("round", [_, Expr::Value(_)]) => "view_unless_integer($1, round($1, $2))".to_owned(),
             ("regexp_replace", [_, _, replacement])
                 if text_of(replacement).is_some_and(|text| !text.contains(['$', '\\'])) =>

@@ -5,7 +5,7 @@ mod table;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
@@ -61,6 +61,14 @@ fn failed(error: ArrowError) -> Error {
         ArrowError::IoError(_, cause) => format!("cannot write the result: {cause}"),
         other => format!("cannot show the result: {other}"),
     })
+}
+
+/// A column of views would bring along whole pages of text, with that of rows which were filtered out.
+fn compact(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let own =
+        |column: &ArrayRef| column.as_string_view_opt().map_or_else(|| column.clone(), |views| Arc::new(views.gc()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(batch.schema(), batch.columns().iter().map(own).collect(), &options)
 }
 
 impl Printer {
@@ -130,7 +138,7 @@ impl Printer {
             Some(Open::Table(table)) => table.add(batch),
             Some(Open::Csv) => CsvStyle::PLAIN.write_rows(&mut self.out, &batch)?,
             Some(Open::Json { rows }) => rows.write(&mut self.out, &batch)?,
-            Some(Open::Arrow(_, batches)) => batches.push(batch),
+            Some(Open::Arrow(_, batches)) => batches.push(compact(&batch)?),
             None => {}
         }
         Ok(())

@@ -7,7 +7,7 @@ use arrow::compute::cast as convert;
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{exec_err, not_impl_err};
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::{nullif, round, trunc};
+use datafusion::functions::expr_fn::{abs, nullif, round, translate, trunc};
 use datafusion::functions_nested::expr_fn::{array_element, array_has, array_length, map_keys};
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit, when};
 
@@ -64,15 +64,32 @@ fn trino_subscript(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr
         ([map, key], Some(DataType::Map(..))) => {
             (value_in_map(map, key), array_has(map_keys(map.clone()), key.clone()))
         }
-        ([list, index], Some(kind)) if kind.is_list() => {
-            let length = cast(array_length(list.clone()), DataType::Int64);
-            (
-                array_element(list.clone(), index.clone()),
-                when(length.clone().is_not_null(), index.clone().between(lit(1i64), length)).end()?,
-            )
-        }
+        ([list, index], Some(kind)) if kind.is_list() => return item(list, index.clone(), index.clone()),
         _ => return Ok(None),
     };
+    Ok(Some(existing(value, is_there)))
+}
+
+/// Spark in its ANSI mode fails only for a list. `element_at` counts from 1 or from the end, and a subscript from 0.
+fn ansi_item(arguments: &[Expr], types: &[DataType], is_subscript: bool) -> Result<Option<Expr>> {
+    match (arguments, types.first()) {
+        ([map, key], Some(DataType::Map(..))) => Ok(Some(value_in_map(map, key))),
+        ([list, index], Some(kind)) if kind.is_list() => {
+            let index = cast(index.clone(), DataType::Int64) + lit(i64::from(is_subscript));
+            item(list, index.clone(), if is_subscript { index } else { abs(index) })
+        }
+        _ => Ok(None),
+    }
+}
+
+/// It fails unless `position` is from 1 to the list's length.
+fn item(list: &Expr, index: Expr, position: Expr) -> Result<Option<Expr>> {
+    let length = cast(array_length(list.clone()), DataType::Int64);
+    let is_there = when(length.clone().is_not_null(), position.between(lit(1i64), length)).end()?;
+    Ok(Some(existing(array_element(list.clone(), index), is_there)))
+}
+
+fn existing(value: Expr, is_there: Expr) -> Expr {
     let check = kernel(
         "existing_item",
         |given| Some(given.to_vec()),
@@ -85,7 +102,7 @@ fn trino_subscript(arguments: &[Expr], types: &[DataType]) -> Result<Option<Expr
             }
         },
     );
-    Ok(Some(check.call(vec![value, is_there])))
+    check.call(vec![value, is_there])
 }
 
 /// What is cast to a number, once `drop_fraction` has dealt with its fraction.
@@ -106,7 +123,12 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         typed("trino_divisor", |arguments, types| {
             Ok(arguments.first().map(|divisor| if types[0].is_floating() { divisor.clone() } else { nonzero(divisor) }))
         }),
-        typed("view_rounded", |arguments, types| whole(arguments, types, round)),
+        typed("view_nonzero", |arguments, _| Ok(arguments.first().map(nonzero))),
+        typed("view_rounded", |arguments, types| match (arguments, types) {
+            // Trino takes no spaces around an integer, and our cast does.
+            ([text], [kind]) if kind.is_string() => Ok(Some(translate(text.clone(), lit(" \t\n\r"), lit("____")))),
+            _ => whole(arguments, types, round),
+        }),
         typed("view_truncated", |arguments, types| whole(arguments, types, trunc)),
         typed("view_number", |arguments, types| whole(arguments, types, |mut value| value.swap_remove(0))),
         typed("view_averaged", |arguments, types| match types.iter().any(DataType::is_decimal) {
@@ -128,6 +150,8 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         typed("view_unless_integer", |arguments, types| {
             Ok(arguments.get(usize::from(!types.first().is_some_and(DataType::is_integer))).cloned())
         }),
+        typed("ansi_subscript", |arguments, types| ansi_item(arguments, types, true)),
+        typed("ansi_element", |arguments, types| ansi_item(arguments, types, false)),
         typed("trino_subscript", trino_subscript),
         typed("spark_subscript", |arguments, types| match (arguments, types.first()) {
             ([map, key], Some(DataType::Map(..))) => Ok(Some(value_in_map(map, key))),

@@ -237,7 +237,10 @@ impl Builder<'_> {
             return Ok(values);
         }
         let texts = || cells.iter().map(|cell| cell.map(|text| self.text(text)));
-        let views = || Arc::new(texts().collect::<StringViewArray>()) as ArrayRef;
+        let views = || match is_verbatim && !matches!(self.nesting, Nesting::Json { .. }) {
+            true => Arc::new(cells.iter().collect::<StringViewArray>()) as ArrayRef,
+            false => Arc::new(texts().collect::<StringViewArray>()),
+        };
         let trimmed = || match self.nesting {
             Nesting::Flat => {
                 Arc::new(cells.iter().map(|cell| cell.map(|text| self.text(text.trim()))).collect::<StringViewArray>())

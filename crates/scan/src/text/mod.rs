@@ -3,6 +3,7 @@
 mod canonical;
 mod cells;
 mod codec;
+mod grid;
 mod records;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use lakemoor_storage::Storage;
 use self::cells::{Builder, Cell, Nesting};
 pub use self::cells::{Spelling, values_from_json, values_from_text};
 pub use self::codec::Codec;
+use self::grid::Grid;
 pub use self::records::{Csv, Delimited, header_names};
 use crate::file::{BATCH_ROWS, Batches, Source};
 use crate::{Column, Layout, StoredFile};
@@ -231,9 +233,15 @@ impl TextFile {
         if let Syntax::JsonDocuments = self.format.syntax {
             return self.decode_json(&records::json_documents(chunk)?, columns, false);
         }
+        let positions = self.positions(columns);
+        if let (Syntax::Delimited(syntax), 0) = (&self.format.syntax, self.format.footer_lines)
+            && let Some(grid) = Grid::of(chunk, syntax)
+        {
+            let cells = positions.iter().map(|position| grid.column(*position, syntax)).collect();
+            return self.batch(columns, cells, grid.rows(), Nesting::Delimited(syntax));
+        }
         let mut lines = records::lines(chunk);
         lines.truncate(lines.len().saturating_sub(self.format.footer_lines));
-        let positions = self.positions(columns);
         match &self.format.syntax {
             Syntax::Delimited(syntax) => {
                 let cells = syntax.fields(&lines, &positions, self.ids.len());

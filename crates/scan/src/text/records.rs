@@ -60,11 +60,7 @@ impl Delimited {
         let (mut cells, mut fields) = (vec![Vec::with_capacity(lines.len()); positions.len()], Vec::new());
         for line in lines {
             fields.clear();
-            match self.separators.first().filter(|_| self.escape.is_none() && !self.last_takes_rest) {
-                Some(separator) => split_plain(line, *separator, needed, &mut fields),
-                None => fields
-                    .extend(self.split(line, 0, if self.last_takes_rest { width } else { usize::MAX }).take(needed)),
-            }
+            fields.extend(self.split(line, 0, if self.last_takes_rest { width } else { usize::MAX }).take(needed));
             cells
                 .iter_mut()
                 .zip(positions)
@@ -72,27 +68,6 @@ impl Delimited {
         }
         cells
     }
-}
-
-/// Adds at least the first `needed` fields. The compiler turns the search of each block into one vector comparison.
-fn split_plain<'a>(line: &'a str, separator: u8, needed: usize, fields: &mut Vec<&'a str>) {
-    const BLOCK: usize = 32;
-    let (blocks, rest) = line.as_bytes().as_chunks::<BLOCK>();
-    let mut last = [!separator; BLOCK];
-    last[..rest.len()].copy_from_slice(rest);
-    let mut start = 0;
-    for (number, block) in blocks.iter().chain([&last]).enumerate() {
-        let mut found = (0..BLOCK).fold(0_u32, |found, at| found | u32::from(block[at] == separator) << at);
-        while found != 0 {
-            let end = number * BLOCK + found.trailing_zeros() as usize;
-            fields.push(&line[start..end]);
-            (start, found) = (end + 1, found & (found - 1));
-        }
-        if fields.len() >= needed {
-            return;
-        }
-    }
-    fields.push(&line[start..]);
 }
 
 /// A field whose quote is never closed is left out, as it is in Hive.
@@ -253,19 +228,5 @@ impl<R: Read> CsvReader<R> {
     fn misfit(&self, cause: String) -> ArrowError {
         let advice = if self.is_part { "; if its fields hold line breaks, add parallel => false" } else { "" };
         failure(format!("{cause}{advice}"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plain_split_finds_separators_at_every_place_in_a_block() {
-        for (before, between) in itertools::iproduct!(0..70, [0, 1, 31, 32]) {
-            let (line, mut fields) = (format!("{}|{}|é", "a".repeat(before), "b".repeat(between)), Vec::new());
-            split_plain(&line, b'|', usize::MAX, &mut fields);
-            assert_eq!(fields, line.split('|').collect::<Vec<_>>());
-        }
     }
 }
