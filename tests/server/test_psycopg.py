@@ -298,3 +298,14 @@ def test_pg_catalog_answers_as_postgresql_does_or_refuses(connection: psycopg.Co
     assert repr(row) == "(True, False, False)"
     with pytest.raises(errors.FeatureNotSupported, match="cast to int"):
         connection.execute("SELECT 'abc'::int FROM pg_type")
+
+
+def test_a_parameter_without_a_type_takes_that_of_its_cast_or_limit(connection: psycopg.Connection) -> None:
+    sql = "SELECT $1::int + 1, CAST($2 AS date), $3::timestamp with time zone, 2 = ANY($4::int8[]) LIMIT $5"
+    connection.pgconn.prepare(b"typed", sql.encode())
+    described = connection.pgconn.describe_prepared(b"typed")
+    assert [described.param_type(at) for at in (0, 1, 3, 4)] == [23, 1082, 1016, 20]
+    result = connection.pgconn.exec_prepared(
+        b"typed", [b"41", b"2024-02-29", b"2024-01-01 12:00:00+02", b"{1,2}", b"1"]
+    )
+    assert [result.get_value(0, at) for at in range(4)] == [b"42", b"2024-02-29", b"2024-01-01 10:00:00+00", b"t"]

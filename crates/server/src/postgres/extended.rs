@@ -3,8 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
-use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakemoor_core::{Error, Result};
 use lakemoor_engine::{Description, Parameter, count_parameters, tokens};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
@@ -60,6 +59,23 @@ pub fn is_binary(formats: &[i16], position: usize) -> Result<bool> {
     }
 }
 
+/// The type that the words around a parameter give it, in places where planning infers none.
+fn evident_type(before: &[TokenWithSpan], after: &[TokenWithSpan]) -> Option<Type> {
+    let text = |token: Option<&TokenWithSpan>| token.map(|token| token.to_string().to_lowercase()).unwrap_or_default();
+    let (before, after) =
+        ([1, 0].map(|back| text(before.iter().nth_back(back))), [0, 1, 2].map(|at| text(after.get(at))));
+    match (before.each_ref().map(String::as_str), after.each_ref().map(String::as_str)) {
+        (_, [_, _, "(" | "with"]) if after[0] == "::" || after[0] == "as" => None,
+        (_, ["::", name, next]) | (["cast", "("], ["as", name, next]) => {
+            Some(Type { base: Base::named(name)?, is_array: next == "[" })
+        }
+        ([_, "limit" | "offset"], _) => Some(Type { base: Base::Int8, is_array: false }),
+        // Drivers send a list of strings without a type.
+        (["any" | "all", "("], _) => Some(Type { base: Base::Text, is_array: true }),
+        _ => None,
+    }
+}
+
 impl Statement {
     fn new(Parse { query, type_oids, .. }: Parse) -> Result<Self> {
         let sql = match &mut split(&query)[..] {
@@ -70,14 +86,11 @@ impl Statement {
         let tokens = if sql.contains(['$', '?']) { tokens(&sql)? } else { Vec::new() };
         let mut given = type_oids.into_iter().map(Type::with_oid).collect::<Result<Vec<_>>>()?;
         given.resize(count_parameters(&tokens)?, None);
-        // Drivers send a list of strings without a type.
-        for [word, bracket, parameter] in tokens.array_windows() {
-            if let (Token::Word(word), Token::LParen, Token::Placeholder(name)) =
-                (&word.token, &bracket.token, &parameter.token)
-                && matches!(word.keyword, Keyword::ANY | Keyword::ALL)
+        for (at, token) in tokens.iter().enumerate() {
+            if let Token::Placeholder(name) = &token.token
                 && let Ok(number) = name[1..].parse::<usize>()
             {
-                given[number - 1].get_or_insert(Type { base: Base::Text, is_array: true });
+                given[number - 1] = given[number - 1].or_else(|| evident_type(&tokens[..at], &tokens[at + 1..]));
             }
         }
         Ok(Self { sql: sql.into(), given, described: OnceLock::new() })

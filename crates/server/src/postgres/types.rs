@@ -76,6 +76,12 @@ impl Base {
         &TYPES[self as usize]
     }
 
+    /// `name` is in lower case.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = if name == "int" { "integer" } else { name };
+        TYPES.iter().find(|facts| [facts.name, facts.sql_name].contains(&name)).map(|facts| facts.base)
+    }
+
     /// The type that its values have here.
     pub fn data_type(self) -> DataType {
         match self {

@@ -13,7 +13,7 @@ use rusqlite::{Connection, Result};
 use super::Context;
 use super::database::Tables;
 use crate::postgres::SERVER_VERSION;
-use crate::postgres::types::{TYPES, Type};
+use crate::postgres::types::{Base, Type};
 
 const MAX_SERIES: i64 = 10_000;
 
@@ -149,8 +149,7 @@ fn matches(call: &Call<'_>) -> Option<bool> {
 fn type_named(name: &str) -> Option<u32> {
     let name = name.trim_start_matches("pg_catalog.").trim_matches('"');
     let item = name.trim_end_matches("[]");
-    let facts = TYPES.iter().find(|facts| [facts.name, facts.sql_name].contains(&item))?;
-    Some(if item == name { facts.oid } else { facts.array_oid })
+    Some(Type { base: Base::named(item)?, is_array: item != name }.oid())
 }
 
 fn table_named(name: &str, current: &str, tables: &Tables) -> Option<i64> {
