@@ -161,3 +161,11 @@ def test_a_large_file_with_line_breaks_in_its_fields(lakemoor: Lakemoor, read: R
     rows = read("id,note\n" + "".join(f"{n},{note}\n" for n in range(60_000)))
     summary = lakemoor.rows(f"SELECT count(*) AS n, sum(id) AS total, count(DISTINCT note) AS notes {rows}")
     assert summary == [{"n": 60_000, "total": sum(range(60_000)), "notes": 1}]
+
+
+@pytest.mark.parametrize("value", ["1,250.50", "$3", "(3.25)", "3.25-", "\u22123", "n/a", "Total"])
+def test_a_notice_names_what_keeps_numbers_as_text(lakemoor: Lakemoor, tmp_path: Path, value: str) -> None:
+    (file := tmp_path / "f.csv").write_text(f'price,zip,name\n1.5,01234,Ana\n"{value}",00501,Bo\n')
+    outcome = lakemoor.run(f"SELECT price FROM read_csv('{file}')").succeeded()
+    assert outcome.results == [[{"price": "1.5"}, {"price": value}]]
+    assert outcome.stderr == f'Notice: {file}: column "price" is read as text, since "{value}" is not a plain number\n'

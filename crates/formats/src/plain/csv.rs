@@ -248,6 +248,14 @@ impl Columns<'_> {
             None if given.is_none() && matches!(usual, Some(DataType::Int64 | DataType::Float64)) => {
                 (usual.unwrap_or(DataType::Utf8), Some(Spelling::GuessedNumber))
             }
+            None if let (None, None, Some(value)) = (given, &usual, guess::spoiled_number(values)) => {
+                let value: String = value.chars().take(40).collect();
+                (read.notify)(format!(
+                    "{}: column \"{name}\" is read as text, since {value:?} is not a plain number",
+                    read.paths[0]
+                ));
+                (DataType::Utf8, None)
+            }
             None => (usual.unwrap_or(DataType::Utf8), None),
         };
         Ok((Field::new(name, given.cloned().unwrap_or(kind), true), spelling))

@@ -78,6 +78,19 @@ pub fn usual_type(values: &[&str]) -> Option<DataType> {
     }
 }
 
+/// For a column of text that looks meant as numbers, the first value that is not a plain one.
+pub fn spoiled_number<'a>(values: &[&'a str]) -> Option<&'a str> {
+    let is_amount = |text: &str| {
+        let bare = text.trim_matches(|c: char| "-\u{2212}()%$€£¥".contains(c) || c.is_whitespace());
+        let is_code = matches!(bare.as_bytes(), [b'0', b'0'..=b'9', ..]) || bare.matches('.').count() > 1;
+        !is_code
+            && bare.contains(char::is_numeric)
+            && bare.chars().all(|c| c.is_numeric() || ",.'\u{ff0e}".contains(c) || c.is_whitespace())
+    };
+    let is_mostly_amounts = 2 * values.iter().filter(|text| is_amount(text)).count() >= values.len();
+    values.iter().copied().find(|text| !is_number(text)).filter(|_| is_mostly_amounts)
+}
+
 /// Whether all are numbers with a decimal comma, and perhaps dots between their thousands.
 pub fn fit_decimal_comma(values: &[&str]) -> bool {
     values.iter().all(|text| Spelling::without_decimal_comma(text).is_some_and(|plain| is_number(&plain)))
