@@ -154,6 +154,11 @@ impl Guard {
         }
     }
 
+    /// What [`Self::resolve`] refused, if that is why a client failed to connect.
+    pub fn refusal_in(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+        Error::within(error).filter(|ours| ours.kind == ErrorKind::Denied).cloned()
+    }
+
     /// For a client that goes on to addresses which we do not see.
     pub fn check_listed(&self, url: &str) -> Result<()> {
         let Some(only) = &self.only else { return Ok(()) };

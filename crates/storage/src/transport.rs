@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::HeaderMap;
-use lakemoor_core::{Error, ErrorKind, Guard, Result};
+use lakemoor_core::{Error, Guard, Result};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
@@ -147,9 +147,8 @@ impl HttpService for Transport {
         }
         self.guard.check_url(&request.uri().to_string()).map_err(for_good)?;
         let client = self.client(request.uri().scheme_str() == Some("https")).map_err(for_good)?;
-        let response = client.execute(request).await.map_err(|error| {
-            Error::within(&error).filter(|ours| ours.kind == ErrorKind::Denied).cloned().map_or(error, for_good)
-        })?;
+        let response =
+            client.execute(request).await.map_err(|error| Guard::refusal_in(&error).map_or(error, for_good))?;
         let region = response.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
         if let Some(region) = region.filter(|_| matches!(response.status().as_u16(), 301 | 400)) {
             self.named_region.get_or_init(|| region.to_owned());

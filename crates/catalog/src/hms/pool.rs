@@ -161,11 +161,15 @@ impl Pool {
         for at in (0..self.addresses.len()).map(|step| (first + step) % self.addresses.len()) {
             let address = &self.addresses[at];
             let (host, port) = address.rsplit_once(':').unwrap_or_default();
-            let found = match self.guard.resolve(host, port.parse().ok()).await {
-                Err(error) if error.kind == ErrorKind::Denied => return Err(error),
-                found => found.map_err(io::Error::other),
+            let open = async {
+                let found = self.guard.resolve(host, port.parse().ok()).await.map_err(io::Error::other)?;
+                Connection::open(&found, self.is_framed).await
             };
-            let error = match within(CONNECT_TIMEOUT, async { Connection::open(&found?, self.is_framed).await }).await {
+            let opened = within(CONNECT_TIMEOUT, open).await;
+            if let Some(refusal) = opened.as_ref().err().and_then(|error| Guard::refusal_in(error.get_ref()?)) {
+                return Err(refusal);
+            }
+            let error = match opened {
                 Err(error) => error,
                 // Any answer shows that we speak the same protocol, before a change depends on that.
                 Ok(mut connection) => match within(CONNECT_TIMEOUT, connection.call("set_ugi", &greeting)).await {

@@ -99,11 +99,7 @@ impl Clients {
         loop {
             let outcome = Reply::fetch(client, copy_of(request)?).await;
             let retries = match &outcome {
-                Err(error)
-                    if let Some(refusal) = Error::within(error).filter(|ours| ours.kind == ErrorKind::Denied) =>
-                {
-                    return Err(refusal.clone());
-                }
+                Err(error) if let Some(refusal) = Guard::refusal_in(error) => return Err(refusal),
                 Ok(reply) if reply.is_throttled() => RETRIES_WHEN_THROTTLED,
                 Ok(reply) if repeatable && reply.is_inconclusive() => RETRIES,
                 Err(error) if (repeatable || error.is_connect()) && !is_tls_failure(error) => RETRIES,
