@@ -31,7 +31,8 @@ pub struct Held {
     pub id: String,
     pub session: Arc<Session>,
     pub share: Arc<Share>,
-    pub flight: Mutex<flight::SessionState>,
+    /// Those of Flight SQL. A PostgreSQL connection keeps its own.
+    pub prepared: Mutex<Prepared<flight::Statement>>,
     notices: Arc<Mutex<Vec<String>>>,
     latest: Mutex<Weak<Job>>,
     used_at: Mutex<Instant>,
@@ -142,7 +143,7 @@ impl Sessions {
         });
         if sessions.len() >= most {
             let is_spare =
-                |held: &&Arc<Held>| !is_in_use(held) && held.session.is_blank() && held.flight.lock().is_blank();
+                |held: &&Arc<Held>| !is_in_use(held) && held.session.is_blank() && held.prepared.lock().is_empty();
             let spare =
                 sessions.values().filter(is_spare).min_by_key(|held| *held.used_at.lock()).map(|held| held.id.clone());
             sessions.remove(&spare.ok_or_else(|| {
@@ -161,8 +162,8 @@ impl Sessions {
                 }
             };
             let (session, used_at) = (user.session(Arc::new(notify)), Mutex::new(Instant::now()));
-            let (flight, latest) = Default::default();
-            Arc::new(Held { id, session, share: share.clone(), flight, notices, latest, used_at })
+            let (prepared, latest) = Default::default();
+            Arc::new(Held { id, session, share: share.clone(), prepared, notices, latest, used_at })
         });
         Ok(Lease(held.clone()))
     }

@@ -45,7 +45,7 @@ pub async fn perform(call: Call, Action { r#type: name, body }: Action) -> Resul
         PREPARE => prepare(&call, unpack(&body)?).await?.as_any().encode_to_vec(),
         CLOSE_PREPARED => {
             let handle = unpack::<ActionClosePreparedStatementRequest>(&body)?.prepared_statement_handle;
-            call.lease.flight.lock().prepared.remove(&String::from_utf8_lossy(&handle));
+            call.lease.prepared.lock().remove(&String::from_utf8_lossy(&handle));
             call.server.tickets.drop_unread(&call.lease.id, Some(&handle));
             return Ok(None);
         }
@@ -96,11 +96,7 @@ async fn prepare(
     };
     let parameters = Schema::new((1..).zip(parameters).map(field).collect::<Vec<_>>());
     let bytes = sql.len();
-    call.lease.flight.lock().prepared.insert(
-        handle.clone(),
-        Statement { sql: sql.into(), parameters: Vec::new() },
-        bytes,
-    )?;
+    call.lease.prepared.lock().insert(handle.clone(), Statement { sql: sql.into(), parameters: Vec::new() }, bytes)?;
     Ok(ActionCreatePreparedStatementResult {
         prepared_statement_handle: handle.into(),
         dataset_schema: encode(schema.as_deref())?,

@@ -31,7 +31,6 @@ use self::results::{Remarks, sent_schema};
 use crate::Problem;
 use crate::execution::Call;
 use crate::listen::Visitor;
-use crate::sessions::Prepared;
 
 const COOKIE: &str = "lakemoor_session";
 /// Holds an error's parts, as JSON.
@@ -42,19 +41,8 @@ const MAX_MESSAGE_BYTES: usize = 900;
 type Answer<T> = Result<Response<T>, Status>;
 type Items<T> = BoxStream<'static, Result<T, Status>>;
 
-#[derive(Default)]
-pub struct SessionState {
-    prepared: Prepared<Statement>,
-}
-
-impl SessionState {
-    pub fn is_blank(&self) -> bool {
-        self.prepared.is_empty()
-    }
-}
-
 #[derive(Clone)]
-struct Statement {
+pub struct Statement {
     sql: Arc<str>,
     parameters: Vec<Parameter>,
 }
@@ -136,7 +124,7 @@ fn refuse_transaction(id: Option<bytes::Bytes>) -> Result<()> {
 
 impl Call {
     fn with_prepared<T>(&self, handle: &[u8], read: impl FnOnce(&mut Statement) -> T) -> Result<T> {
-        let found = self.lease.flight.lock().prepared.get(&String::from_utf8_lossy(handle)).map(read);
+        let found = self.lease.prepared.lock().get(&String::from_utf8_lossy(handle)).map(read);
         found.ok_or_else(|| Error::not_found("the prepared statement is not in this session").hint("Prepare it again."))
     }
 

@@ -31,7 +31,7 @@ pub async fn put(call: Call, upload: Streaming<FlightData>) -> Result<PutResult>
                 return Err(Error::unsupported("a query takes one row of parameters"));
             };
             let (name, bytes) = (String::from_utf8_lossy(&handle).into_owned(), sql.len().saturating_add(bytes));
-            call.lease.flight.lock().prepared.insert(name, Statement { sql, parameters }, bytes)?;
+            call.lease.prepared.lock().insert(name, Statement { sql, parameters }, bytes)?;
             let result = DoPutPreparedStatementResult { prepared_statement_handle: Some(handle) };
             return Ok(PutResult { app_metadata: result.encode_to_vec().into() });
         }
