@@ -14,6 +14,14 @@ trino_catalog() {
     "${@:4}" >"etc/catalog/$1.properties"
 }
 
+# It takes statements a few seconds before it has found itself as a worker, and scans and writes fail until then.
+trino_has_a_worker() {
+  local page ask=(curl -fsS --noproxy '*' -H 'X-Trino-User: testbed')
+  page=$("${ask[@]}" -d 'SELECT max(name) FROM tpch.tiny.nation' "http://$IP:19080/v1/statement") || return
+  while [[ $page =~ \"nextUri\":\"([^\"]+) ]]; do page=$("${ask[@]}" "${BASH_REMATCH[1]}") || return; done
+  [[ $page == *'"state":"FINISHED"'* && $page != *'"error":'* ]]
+}
+
 up_trino() {
   local name hms=hive.metastore.uri=thrift://$IP:19083
   local glue=("hive.metastore.glue."{"endpoint-url=http://$IP:19500","region=$REGION"}
@@ -35,5 +43,6 @@ up_trino() {
   spawn trino java "${JVM_FLAGS[@]/Serial/G1}" -Xmx3g -XX:ReservedCodeCacheSize=256M -Djdk.attach.allowAttachSelf=true \
     -Dconfig=etc/config.properties -cp "$TRINO/lib/*" io.trino.server.TrinoServer
   await grep -q 'SERVER STARTED' trino.log
+  await trino_has_a_worker
   publish "TESTBED_TRINO=http://$IP:19080"
 }
