@@ -12,6 +12,7 @@ from bench.listing import measure_listing
 from bench.options import LISTING, STARTUP, Options, parse
 from bench.peer import Peer
 from bench.server.suite import run_server
+from bench.snapshots.suite import run_snapshots
 from bench.startup import measure_startup
 from bench.tpch.queries import labelled
 from bench.workload import failures_of, run_workload
@@ -23,14 +24,16 @@ def main() -> int:
     setup = Setup(home, options.scale, options.threads, options.timeout)
     binary = (options.binary or lakemoor.build()) if lakemoor.NAME in options.engines else None
     ours = lakemoor.Lakemoor(binary, setup) if binary else None
-    title = "Listing"
-    if options.queries != [LISTING]:
+    title = "Snapshots" if options.snapshots else "Listing"
+    if not options.snapshots and options.queries != [LISTING]:
         fill_os_cache(setup.dataset.folder / "warehouse")
         title = f"TPC-H scale {options.scale:g}"
 
     print(f"{title}, threads {options.threads}, load average {os.getloadavg()[0]:.1f}\n")
     if ours and options.server:
         failures = run_server(ours, options.server, options.load_seconds)
+    elif ours and options.snapshots:
+        failures = run_snapshots(ours, options)
     elif ours and options.formats:
         failures = run_formats(ours, options.metastore, options.formats, options.numbers, options.rounds)
     else:

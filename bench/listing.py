@@ -45,11 +45,12 @@ def measure_listing(
             for _ in range(rounds):
                 for name, listing in results[case].items():
                     if not listing.failure:
-                        _run(partial(listers[name], catalog.url, only), catalog, wanted, listing)
+                        time_listing(partial(listers[name], catalog.url, only), catalog, wanted, listing)
     return results
 
 
-def _run(run: Callable[[], Answer], catalog: RestCatalog, wanted: list[Table], listing: Listing) -> None:
+def time_listing(run: Callable[[], Answer], catalog: RestCatalog, wanted: list[Table], listing: Listing) -> None:
+    """Adds one run to `listing`, and checks that it gave the columns of `wanted`."""
     before = catalog.requests
     try:
         answer = run()
@@ -62,13 +63,17 @@ def _run(run: Callable[[], Answer], catalog: RestCatalog, wanted: list[Table], l
     listing.requests = max(listing.requests, catalog.requests - before)
 
 
-def _list_with_lakemoor(ours: lakemoor.Lakemoor, url: str, only: tuple[str, str] | None) -> Answer:
+def columns_query(only: tuple[str, str] | None = None) -> str:
     narrowed = f"AND table_schema = '{only[0]}' AND table_name = '{only[1]}'" if only else ""
+    return (
+        f"SELECT {', '.join(_COLUMNS)} FROM information_schema.columns WHERE table_catalog = 'lake' {narrowed} "
+        "ORDER BY table_schema, table_name, ordinal_position"
+    )
+
+
+def _list_with_lakemoor(ours: lakemoor.Lakemoor, url: str, only: tuple[str, str] | None) -> Answer:
     with ours.start_bare() as session:
         session.run("SELECT 1")  # so that the process has started
         attached = session.run(f"ATTACH '{url}' AS lake (TYPE iceberg_rest)")
-        answer = session.run(
-            f"SELECT {', '.join(_COLUMNS)} FROM information_schema.columns WHERE table_catalog = 'lake' {narrowed} "
-            "ORDER BY table_schema, table_name, ordinal_position"
-        )
+        answer = session.run(columns_query(only))
     return replace(answer, seconds=attached.seconds + answer.seconds)

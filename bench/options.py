@@ -16,7 +16,9 @@ LISTING = "listing"
 _ENGINES = (lakemoor.NAME, *peer.NAMES)
 _FORMATS = ("delta", "hive", "orc", "avro", "text", "paimon", "hudi")
 _SERVER_PARTS = ("point", "stream", "load", "q9")
+_SNAPSHOT_PARTS = ("columns", "tree")
 _LOAD_SECONDS = 120.0
+_TREE_TABLES = 20_000
 _Number = TypeVar("_Number", int, float)
 
 
@@ -27,9 +29,11 @@ class Options(argparse.Namespace):
     formats: list[str]
     metastore: str
     server: list[str]
+    snapshots: list[str]
     load_seconds: float
     scale: float
     tables: int
+    tree_tables: int
     latency: float
     threads: int
     rounds: int
@@ -63,10 +67,20 @@ def parse() -> Options:
         metavar="PARTS",
         help=f"measure the server instead: every part, or some of {','.join(_SERVER_PARTS)}",
     )
+    add(
+        "--snapshots",
+        type=_some_of(_SNAPSHOT_PARTS),
+        nargs="?",
+        const=list(_SNAPSHOT_PARTS),
+        default=[],
+        metavar="PARTS",
+        help=f"measure a catalog's snapshot instead: every part, or some of {','.join(_SNAPSHOT_PARTS)}",
+    )
     add("--load-seconds", type=_positive(float), default=_LOAD_SECONDS, help="length of the part load (default: 120)")
     add("--scale", type=_positive(float), default=1.0, help="TPC-H scale factor (default: 1)")
-    add("--tables", type=_positive(int), default=2000, help=f"tables in the catalog of {LISTING} (default: 2000)")
-    add("--latency", type=_positive(float), default=20.0, help="ms that this catalog adds to a request (default: 20)")
+    add("--tables", type=_positive(int), default=2000, help=f"tables of {LISTING} and columns (default: 2000)")
+    add("--tree-tables", type=_positive(int), default=_TREE_TABLES, help="tables of the part tree (default: 20000)")
+    add("--latency", type=_positive(float), default=20.0, help="ms that their catalog adds to a request (default: 20)")
     add("--threads", type=_positive(int), default=len(os.sched_getaffinity(0)), help="default: one for each core")
     add("--rounds", type=_positive(int), default=1, help="fresh processes for each query and engine (default: 1)")
     add("--timeout", type=_positive(float), default=300.0, help="seconds a statement may take (default: 300)")
@@ -81,6 +95,12 @@ def parse() -> Options:
         options.formats or options.engines != list(_ENGINES) or options.queries != queries or options.rounds != 1
     ):
         parser.error("--server takes no --formats, --engines, --queries or --rounds")
+    if options.snapshots and (
+        options.server or options.formats or options.engines != list(_ENGINES) or options.queries != queries
+    ):
+        parser.error("--snapshots takes no --server, --formats, --engines or --queries")
+    if options.tree_tables != _TREE_TABLES and "tree" not in options.snapshots:
+        parser.error("--tree-tables needs --snapshots with the part tree")
     if options.load_seconds != _LOAD_SECONDS and "load" not in options.server:
         parser.error("--load-seconds needs --server with the part load")
     if options.formats:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_TABLES_IN_A_SCHEMA = 100
+TABLES_IN_A_SCHEMA = 100
 _COLUMNS = 12
 # Each Iceberg type, with the name that both engines give it.
 _TYPES = (("long", "BIGINT"), ("string", "VARCHAR"), ("date", "DATE"), ("double", "DOUBLE"), ("boolean", "BOOLEAN"))
@@ -27,11 +27,11 @@ class Table(NamedTuple):
     columns: list[Column]
 
 
-def make_tables(count: int) -> list[Table]:
+def make_tables(count: int, in_a_schema: int = TABLES_IN_A_SCHEMA) -> list[Table]:
     """In the order of their names. No two have the same columns, so a placeholder or a mix-up shows."""
     return [
         Table(
-            f"schema_{number // _TABLES_IN_A_SCHEMA:05}",
+            f"schema_{number // in_a_schema:05}",
             f"table_{number:07}",
             [Column(f"c{number}_{n}", *_TYPES[(number + n) % len(_TYPES)]) for n in range(_COLUMNS)],
         )

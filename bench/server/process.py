@@ -1,4 +1,4 @@
-"""Starts a server on free ports, with the TPC-H tables as the shared catalog `lake`."""
+"""Starts a server on free ports."""
 
 import json
 import secrets
@@ -15,6 +15,7 @@ from bench.lakemoor import Lakemoor, environment, read_line
 
 USERS = [f"user{number}" for number in range(8)]
 """None of them is an admin."""
+ADMIN = "admin"
 
 _PROTOCOLS = {"http", "flight", "postgres"}
 
@@ -30,29 +31,35 @@ class Server:
 
 @contextmanager
 def serve(ours: Lakemoor, planned_seconds: float = 0) -> Iterator[Server]:
+    """With the TPC-H tables as the shared catalog `lake`."""
+    folder = json.dumps(str(ours.setup.dataset.folder), ensure_ascii=False)
+    with (
+        ours.scratch_home() as home,
+        serve_in(ours, home, f'[catalogs.lake]\ntype = "sqlite"\npath = {folder}\n', planned_seconds) as server,
+    ):
+        yield server
+
+
+@contextmanager
+def serve_in(ours: Lakemoor, home: str, catalogs: str, planned_seconds: float = 0) -> Iterator[Server]:
     """The server is killed if it is still in use a time-out after `planned_seconds`, so that no client hangs."""
-    tokens = {user: secrets.token_hex() for user in USERS}
+    tokens = {user: secrets.token_hex() for user in (*USERS, ADMIN)}
+    users = "".join(f'[[auth.users]]\nname = "{name}"\ntoken = "{tokens[name]}"\n' for name in USERS)
+    Path(home, "lakemoor.toml").write_text(catalogs + users)
     command = [str(ours.binary), "serve", "--threads", str(ours.setup.threads)]
     command += ["--http-port", "0", "--flight-port", "0", "--pg-port", "0"]
-    with ours.scratch_home() as home:
-        Path(home, "lakemoor.toml").write_text(_configuration(ours.setup.dataset.folder, tokens))
-        variables = environment(home) | {"LAKEMOOR_ADMIN_TOKEN": secrets.token_hex()}
-        with (
-            _log(Path(home, "log")) as log,
-            spawn(command, variables, planned_seconds + ours.setup.timeout, log) as child,
-            child.exchange(),
-        ):
-            try:
-                yield Server(child, _read_urls(child), tokens)
-            except EngineError as error:
-                if child.has_exited():
-                    raise EOFError from error
-                raise
-
-
-def _configuration(catalog: Path, tokens: Mapping[str, str]) -> str:
-    users = "".join(f'[[auth.users]]\nname = "{name}"\ntoken = "{token}"\n' for name, token in tokens.items())
-    return f'[catalogs.lake]\ntype = "sqlite"\npath = {json.dumps(str(catalog), ensure_ascii=False)}\n{users}'
+    variables = environment(home) | {"LAKEMOOR_ADMIN_TOKEN": tokens[ADMIN]}
+    with (
+        _log(Path(home, "log")) as log,
+        spawn(command, variables, planned_seconds + ours.setup.timeout, log) as child,
+        child.exchange(),
+    ):
+        try:
+            yield Server(child, _read_urls(child), tokens)
+        except EngineError as error:
+            if child.has_exited():
+                raise EOFError from error
+            raise
 
 
 def _read_urls(child: Child) -> dict[str, str]:

@@ -1,8 +1,8 @@
-"""How to reach a catalog, spelled as ATTACH or as TOML."""
+"""How to reach a catalog, spelled as ATTACH, as TOML or for the HTTP API."""
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from bench.peers.duckdb_connection import literal
 from tests.support.lakemoor import Lakemoor
@@ -43,6 +43,11 @@ class Connection:
             return toml_table(f"[catalog.{self.kind}]", keys)
         catalog = toml_table(f"[catalog.{self.kind}]", keys | {"secret": f"{name}_login"})
         return catalog + toml_table(f"secrets.{name}_login", self.secret | {"scope": self.scope})
+
+    def definition(self) -> dict[str, Any]:
+        """The body that registers it, with the credentials among the options."""
+        options = {key.lower(): value for key, value in (self.options | self.secret).items() if key != "TYPE"}
+        return {"type": self.kind, "location": self.location, "options": options}
 
     def set_up(self, lakemoor: Lakemoor, name: str, way: str = "attach") -> list[str]:
         """Prepares the binary's home and environment. Gives the statements with which a session must start."""

@@ -76,11 +76,14 @@ class SqliteViews(Lake):
 
 
 class RestViews(FakeRest):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, folder: Path, **storage: str) -> None:
+        super().__init__(folder, **storage)
         self.use = f"ATTACH '{self.url}' AS c (TYPE iceberg_rest)"
         self._views: dict[Name, Json] = {}
         self.offer(*READS)
+        self.offer_views()
+
+    def offer_views(self) -> None:
         self.config["endpoints"] += [f"GET {_VIEWS}", f"GET {_VIEWS}/{{view}}"]
 
     def put_view(self, name: str, metadata: Json) -> None:

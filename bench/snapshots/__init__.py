@@ -1,0 +1,1 @@
+"""Times what a server lists from the snapshot of a large catalog."""

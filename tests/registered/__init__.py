@@ -1,0 +1,1 @@
+"""Catalogs that are registered over HTTP: their snapshots, schedules and state."""
