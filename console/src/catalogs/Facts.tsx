@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import type { Catalog, Schedule } from '../api/types';
+import type { Catalog, OptionValue, Schedule } from '../api/types';
 import { countOf } from '../format';
 import { Icon } from '../ui/Icon';
 import { Time } from '../ui/Time';
@@ -68,7 +68,7 @@ export function RefreshFacts({ catalog }: { catalog: Catalog }) {
 }
 
 export function ConnectionFacts({ catalog, type }: { catalog: Catalog; type: string }) {
-  const settings = Object.entries({
+  const settings = Object.entries<OptionValue>({
     id: catalog.id,
     ...(catalog.location && { location: catalog.location }),
     ...catalog.options,

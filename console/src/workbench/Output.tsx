@@ -23,6 +23,9 @@ function summaryOf({ result, problem, milliseconds }: Outcome): string {
   return `${result ? rows : problem ? 'Failed' : 'Cancelled'} · ${formatDuration(milliseconds)}`;
 }
 
+/** It ends before any literal, which may be a credential that has since left the editor. */
+const openingOf = (sql: string) => /^[^'$]{0,60}/.exec(sql)?.[0];
+
 export function Output({ runner, editor }: { runner: Runner; editor: SqlEditor }) {
   const batch = useStore(runner.batch);
   const [tab, setTab] = useState<keyof typeof TITLES>('result');
@@ -43,19 +46,19 @@ export function Output({ runner, editor }: { runner: Runner; editor: SqlEditor }
         >
           {outcomes.map(({ statement }, index) => (
             <option key={index} value={index}>
-              {index + 1} of {batch.size}: {statement.sql.slice(0, 60)}
+              {index + 1} of {batch.size}: {openingOf(statement.sql)}
             </option>
           ))}
         </select>
       )}
       <span class="muted unbroken" role="status">
-        {outcome && summaryOf(outcome)}
+        {outcome && (tab === 'plan' && plan ? formatDuration(outcome.milliseconds) : summaryOf(outcome))}
       </span>
       {tab === 'result' && !!outcome?.result?.columns.length && <Downloads result={outcome.result} />}
     </div>
   );
   return (
-    <Tabs label="Output" titles={TITLES} value={tab} onChange={setTab} aside={aside}>
+    <Tabs label="Output" titles={TITLES} value={tab} onChange={setTab} aside={tab !== 'recent' && aside}>
       {tab === 'recent' ? (
         <RecentQueries onPick={(sql) => editor.append(sql)} />
       ) : batch?.startedAt !== undefined ? (

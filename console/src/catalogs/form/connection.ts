@@ -75,12 +75,14 @@ export function fieldsOf({ type, saved, login }: Connection): OptionField[] {
 
 /** The server keeps a credential only for the address that it was given for. */
 export function hasMoved(connection: Connection): boolean {
-  const { saved, location, values } = connection;
+  const { type, saved, location, values } = connection;
   if (!saved) return false;
-  const differs = ({ key }: OptionField) => (values[key] ?? '').trim() !== String(saved.options[key] ?? '');
+  const fields = fieldsOf(connection);
+  const valueOf = (key: string) => (fields.some((field) => field.key === key) ? (values[key] ?? '').trim() : '');
+  const addresses = [...fields, ...listedFields(type, storedLogin(type, saved))].filter((field) => field.is_address);
   return (
     location.trim() !== (saved.location ?? '') ||
-    fieldsOf(connection).some((field) => field.is_address && differs(field))
+    addresses.some(({ key }) => valueOf(key) !== String(saved.options[key] ?? ''))
   );
 }
 

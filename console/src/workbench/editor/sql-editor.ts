@@ -24,6 +24,15 @@ function offsetOf(sql: string, { line, column }: Position): number {
   );
 }
 
+/** Left to itself, Chromium copies the replaced text's color into a style attribute, against the security policy. */
+const typeOverSelection = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== 'insertText' || !data || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: 'input.type', scrollIntoView: true });
+    return true;
+  },
+});
+
 export class SqlEditor {
   private readonly view: EditorView;
 
@@ -52,6 +61,7 @@ export class SqlEditor {
         lineNumbers(),
         history(),
         bracketMatching(),
+        typeOverSelection,
         completion,
         marks,
         theme,

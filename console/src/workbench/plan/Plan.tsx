@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Dialog } from '../../ui/Dialog';
 import { Icon } from '../../ui/Icon';
 import { Empty } from '../../ui/Placeholder';
@@ -8,6 +8,12 @@ const titleOf = ({ name }: PlanNode) => name.replace(/Exec$/, '');
 
 export function Plan({ root }: { root?: PlanNode }) {
   const [opened, setOpened] = useState<PlanNode>();
+  const scroller = useRef<HTMLDivElement>(null);
+  // The first step is in the middle of a plan, which may be wider than the pane.
+  useLayoutEffect(() => {
+    const element = scroller.current;
+    element?.scrollTo((element.scrollWidth - element.clientWidth) / 2, 0);
+  }, [root]);
   if (!root) {
     return (
       <Empty icon="plan" title="No plan yet">
@@ -16,7 +22,7 @@ export function Plan({ root }: { root?: PlanNode }) {
     );
   }
   return (
-    <div class="scrolling">
+    <div ref={scroller} class="scrolling">
       <ul class="plan" aria-label="Plan">
         <Step node={root} total={totalSeconds(root)} onOpen={setOpened} />
       </ul>

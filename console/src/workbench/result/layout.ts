@@ -11,7 +11,7 @@ export const HEADER_HEIGHT = 46;
 
 /** Browsers cannot lay out an element as tall as a million rows, so beyond this the scroll bar is scaled. */
 const MAX_HEIGHT = 8_000_000;
-const CHARACTER_WIDTH = 7.6;
+const CHARACTER_WIDTH = 8;
 const PADDING = 26;
 const SAMPLED_ROWS = 100;
 
