@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use lakemoor_core::Error;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TableFormat {
     Iceberg,
     Delta,

@@ -9,6 +9,7 @@ mod hms;
 mod http;
 mod locate;
 mod metadata;
+mod pinned;
 mod pointer;
 mod rest;
 mod sql;
@@ -37,6 +38,7 @@ pub use self::hms::HmsSettings;
 pub use self::http::{Auth, ClientSettings, OAuth2, SigV4, TlsFiles};
 pub use self::locate::metadata_file;
 pub use self::metadata::IcebergMetadata;
+pub use self::pinned::Pinned;
 pub use self::rest::{ContentFile, Plan, PlanRequest, PlannedTask, Profile, RestCatalog, RestSettings, ScanPlanner};
 pub use self::sql::{DatabaseUrl, SqlSettings};
 pub use self::unity::UnityCatalog;
@@ -110,6 +112,16 @@ pub struct ListedTable {
 impl ListedTable {
     pub fn new(name: String, format: Option<TableFormat>) -> Self {
         Self { name, format, definition: None }
+    }
+
+    /// The metadata file of an Iceberg table, where the listing gave it.
+    pub fn metadata_location(&self) -> Option<&str> {
+        if let pointer::Definition::Iceberg(location) = self.definition.as_ref()? { Some(location) } else { None }
+    }
+
+    /// Whether the listing said all that a load would.
+    pub fn is_defined(&self) -> bool {
+        self.definition.is_some()
     }
 
     /// Its format, if that is known to be another than Iceberg.

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use lakemoor_core::{Error, Namespace, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::HiveTable;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Dialect {
     /// Also Presto's and Athena's.
     Trino,
@@ -16,7 +17,7 @@ pub enum Dialect {
     Hive,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
     pub sql: String,
     pub dialect: Dialect,

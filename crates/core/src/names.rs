@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{Error, Result};
 
 /// A schema's levels, outermost first.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Namespace(pub Vec<String>);
 
 impl Namespace {

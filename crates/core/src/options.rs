@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::{Error, Result, SecretString};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +42,17 @@ impl OptionSpec {
         Self { alias: Some(alias), ..self }
     }
 
+    /// `key` is as it was typed.
+    pub fn find(table: &[Self], key: &str) -> Result<Self> {
+        let normalized = normalize_key(key);
+        table.iter().find(|spec| spec.is_named(&normalized)).copied().ok_or_else(|| {
+            let keys: Vec<_> = table.iter().map(|spec| spec.key).unique().collect();
+            Error::invalid(format!("unknown option \"{key}\""))
+                .suggest(&normalized, keys.iter().copied().chain(table.iter().filter_map(|spec| spec.alias)))
+                .hint(format!("The options are: {}.", keys.join(", ")))
+        })
+    }
+
     /// `key` is normalized.
     pub fn is_named(&self, key: &str) -> bool {
         self.key == key || self.alias == Some(key)
@@ -74,13 +87,7 @@ pub struct Options(BTreeMap<&'static str, Value>);
 impl Options {
     /// Checks one option against `table` and adds it. Errors never quote the value.
     pub fn set(&mut self, table: &[OptionSpec], key: &str, value: RawValue) -> Result<()> {
-        let normalized = normalize_key(key);
-        let Some(spec) = table.iter().find(|spec| spec.is_named(&normalized)) else {
-            let keys: Vec<_> = table.iter().map(|spec| spec.key).collect();
-            return Err(Error::invalid(format!("unknown option \"{key}\""))
-                .suggest(&normalized, keys.iter().copied().chain(table.iter().filter_map(|spec| spec.alias)))
-                .hint(format!("The options are: {}.", keys.join(", "))));
-        };
+        let spec = OptionSpec::find(table, key)?;
         let value = convert(spec.kind, value)
             .map_err(|expected| Error::invalid(format!("option \"{key}\" must be {expected}")))?;
         match self.0.insert(spec.key, value) {

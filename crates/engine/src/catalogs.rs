@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use lakemoor_catalog::{Detail, ListedTable};
 use lakemoor_core::{Error, Namespace, Result, TableName, names};
-use lakemoor_registry::NamedCatalog;
+use lakemoor_registry::{NamedCatalog, Origin};
 
 use crate::Session;
+use crate::listing::Listing;
 use crate::scratch::SCRATCH_SCHEMA;
 use crate::system::{SYSTEM_SCHEMA, SYSTEM_TABLES};
 
@@ -28,6 +29,14 @@ impl Mounted {
         }
     }
 
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::External(catalog) => catalog.definition.kind.name(),
+            Self::System => "system",
+            Self::Scratch => "memory",
+        }
+    }
+
     /// Where a table is looked for if only its catalog is named.
     pub fn default_namespace(&self) -> Namespace {
         Namespace::parse(match self {
@@ -44,9 +53,11 @@ fn namespace_of(parts: &[String]) -> Namespace {
 
 impl Session {
     pub(crate) fn catalogs(&self) -> Vec<Mounted> {
-        let (user, state) = (self.user(), self.state.lock());
-        let discovered = state.discovered.iter().map(|found| &found.catalog);
-        let external = user.catalogs.iter().chain(&state.attached).chain(discovered).cloned().map(Mounted::External);
+        let (mut shared, state) = (self.user().catalogs(), self.state.lock());
+        let own = || state.attached.iter().chain(state.discovered.iter().map(|found| &found.catalog));
+        // A name must not change its meaning in a session because someone registers a catalog.
+        shared.retain(|shared| shared.origin != Origin::Registered || own().all(|own| own.id() != shared.id()));
+        let external = shared.into_iter().chain(own().cloned()).map(Mounted::External);
         [Mounted::System, Mounted::Scratch].into_iter().chain(external).collect()
     }
 
@@ -100,7 +111,7 @@ impl Session {
         {
             let is_own = matches!(catalog, Mounted::External(_));
             // The current catalog's outage must not cut the way to another.
-            if !is_own || self.find_namespace(&current, &namespace).await.is_err() {
+            if !is_own || Listing::from(current.clone()).find_namespace(self, &namespace).await.is_err() {
                 return Ok((catalog, None));
             }
         }
@@ -130,6 +141,7 @@ impl Session {
         Ok((catalog, namespace.table(table)))
     }
 
+    /// This and [`Self::tables`] ask the catalog itself, as a change must. Listings go through [`Listing`].
     pub(crate) async fn find_namespace(&self, catalog: &Mounted, wanted: &Namespace) -> Result<Namespace> {
         match catalog {
             Mounted::External(catalog) => catalog.find_namespace(wanted, &self.notify).await,
@@ -138,13 +150,6 @@ impl Session {
             }
             _ => Err(Error::not_found(format!("schema {}.{wanted} not found", catalog.name()))
                 .hint(format!("Its only schema is {}.", catalog.default_namespace()))),
-        }
-    }
-
-    pub(crate) async fn namespaces(&self, catalog: &Mounted) -> Result<Vec<Namespace>> {
-        match catalog {
-            Mounted::External(catalog) => catalog.namespaces(&self.notify).await,
-            _ => Ok(vec![catalog.default_namespace()]),
         }
     }
 
@@ -161,10 +166,5 @@ impl Session {
             Mounted::Scratch => self.state.lock().scratch.keys().cloned().collect(),
         };
         Ok(names.into_iter().map(|name| ListedTable::new(name, None)).collect())
-    }
-
-    /// `namespace` is exact.
-    pub(crate) async fn table_names(&self, catalog: &Mounted, namespace: &Namespace) -> Result<Vec<String>> {
-        Ok(self.tables(catalog, namespace, Detail::Names).await?.into_iter().map(|table| table.name).collect())
     }
 }

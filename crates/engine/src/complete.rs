@@ -1,12 +1,13 @@
 //! The names that can follow what has been typed.
 
 use itertools::Itertools;
-use lakemoor_catalog::Purpose;
+use lakemoor_catalog::{Detail, Purpose};
 use lakemoor_core::Result;
 
 use crate::Session;
 use crate::catalogs::Mounted;
-use crate::describe::ColumnDescription;
+use crate::describe;
+use crate::listing::Listing;
 use crate::sql::{KEYWORDS, quote_name, tables_mentioned};
 
 impl Session {
@@ -45,15 +46,20 @@ impl Session {
             names.extend(self.state.lock().scratch.keys().cloned());
         }
         let Ok((catalog, namespace)) = self.locate_schema_or_catalog(qualifier).await else { return names };
-        let found =
-            self.find_namespace(&catalog, &namespace.clone().unwrap_or_else(|| catalog.default_namespace())).await.ok();
+        let (wanted, listing) =
+            (namespace.clone().unwrap_or_else(|| catalog.default_namespace()), Listing::from(catalog));
+        let found = match &listing.snapshot {
+            Some(snapshot) => snapshot.find_namespace(&wanted).ok().flatten().cloned(),
+            None => listing.find_namespace(self, &wanted).await.ok(),
+        };
         if let Some(found) = &found {
-            names.extend(self.table_names(&catalog, found).await.unwrap_or_default());
+            names
+                .extend(listing.tables(self, found, Detail::Names).await.into_iter().flatten().map(|table| table.name));
         }
         let parent =
             if qualifier.is_empty() || namespace.is_none() { Some(Vec::new()) } else { found.map(|found| found.0) };
         if let Some(parent) = parent {
-            let all = self.namespaces(&catalog).await.unwrap_or_default();
+            let all = listing.namespaces(self).await.unwrap_or_default();
             names.extend(all.iter().filter_map(|namespace| namespace.0.strip_prefix(&parent[..])?.first().cloned()));
         }
         names
@@ -61,23 +67,42 @@ impl Session {
 
     async fn column_names(&self, table: &[String]) -> Result<Vec<String>> {
         let (catalog, name) = self.locate_table(table).await?;
-        let schema = match catalog {
-            Mounted::External(catalog) => {
-                let columns =
-                    ColumnDescription::of_entry(catalog.load(&name, Purpose::Describe, &self.notify).await?.1).await?;
-                return Ok(columns.into_iter().map(|column| column.name).collect());
+        let listing = Listing::from(catalog);
+        let known = listing.snapshot.as_ref().and_then(|snapshot| Some(snapshot.find_table(&name)?.0));
+        let columns = match (&listing.catalog, known) {
+            (Mounted::External(catalog), None) => {
+                describe::of_entry(catalog.load(&name, Purpose::Describe, &self.notify).await?.1).await?.into()
             }
-            Mounted::Scratch => self.scratch_table(&name.name)?.1.definition,
-            Mounted::System => {
-                return Ok(self
-                    .system_table(&name.name)?
-                    .schema()
-                    .fields()
-                    .iter()
-                    .map(|field| field.name().clone())
-                    .collect());
-            }
+            (_, known) => listing.columns(self, &known.unwrap_or(name), None).await?,
         };
-        Ok(schema.as_struct().fields().iter().map(|field| field.name.clone()).collect())
+        Ok(columns.iter().map(|column| column.name.clone()).collect())
+    }
+}
+
+/// The dotted name at the end of `text`: where its last part starts, the parts before that, and the last part.
+pub fn name_before(text: &str) -> (usize, Vec<String>, String) {
+    let (mut start, mut qualifier, mut part, mut is_quoted) = (0, Vec::new(), String::new(), false);
+    for (at, c) in text.char_indices() {
+        match c {
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted || c.is_alphanumeric() || c == '_' || c == '$' => part.push(c),
+            _ => {
+                qualifier.push(std::mem::take(&mut part));
+                qualifier.retain(|_| c == '.');
+                start = at + c.len_utf8();
+            }
+        }
+    }
+    (start, qualifier, part)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_have_quoted_parts() {
+        assert_eq!(name_before("FROM lake.\"a b\".\"Or"), (16, vec!["lake".into(), "a b".into()], "Or".into()));
+        assert_eq!(name_before("SELECT t.a, "), (12, Vec::new(), String::new()));
     }
 }

@@ -11,90 +11,78 @@ use lakemoor_core::{MASK, Result, is_sensitive_key, mask_urls};
 use lakemoor_formats::Version;
 use lakemoor_formats::iceberg::{field_from_arrow, query_column, scalar_from_literal};
 use lakemoor_planner::sql_type_name;
+use lakemoor_registry::ColumnDescription;
 use lakemoor_scan::{Column, FileTable};
 
 use crate::sql::{quote_name, quote_text};
 
-#[derive(Clone)]
-pub struct ColumnDescription {
-    pub name: String,
-    pub field: FieldRef,
-    pub data_type: String,
-    pub is_nullable: bool,
-    pub default: Option<String>,
-    pub comment: Option<String>,
+pub(crate) fn of_iceberg(schema: &Schema) -> Result<Vec<ColumnDescription>> {
+    schema.as_struct().fields().iter().map(|field| of_field(field)).collect()
 }
 
-impl ColumnDescription {
-    pub(crate) fn all_of(schema: &Schema) -> Result<Vec<Self>> {
-        schema.as_struct().fields().iter().map(|field| Self::of(field)).collect()
-    }
+/// A view's are those that it was made with, so its query is not planned.
+pub(crate) async fn of_entry(entry: Entry) -> Result<Vec<ColumnDescription>> {
+    let schema = match entry {
+        Entry::Iceberg(entry) => return of_iceberg(entry.metadata.table.current_schema()),
+        Entry::View(view) => {
+            let column = |(name, kind): &(String, String)| {
+                let field = lakemoor_formats::parse_type(kind);
+                let data_type =
+                    if field.metadata().is_empty() { sql_type_name(field.data_type()) } else { kind.to_uppercase() };
+                let field = Arc::new(field.with_name(name));
+                ColumnDescription {
+                    name: name.clone(),
+                    field,
+                    data_type,
+                    is_nullable: true,
+                    default: None,
+                    comment: None,
+                }
+            };
+            return Ok(view.columns.iter().map(column).collect());
+        }
+        other => {
+            let unread = |files: Arc<dyn FileTable>| Arc::new(EmptyTable::new(Column::schema(files.columns()))) as _;
+            lakemoor_formats::open(other, &Version::Current, "UTC", &unread).await?.schema()
+        }
+    };
+    Ok(of_arrow(&schema))
+}
 
-    /// A view's are those that it was made with, so its query is not planned.
-    pub(crate) async fn of_entry(entry: Entry) -> Result<Vec<Self>> {
-        let schema = match entry {
-            Entry::Iceberg(entry) => return Self::all_of(entry.metadata.table.current_schema()),
-            Entry::View(view) => {
-                let column = |(name, kind): &(String, String)| {
-                    let field = lakemoor_formats::parse_type(kind);
-                    let data_type = if field.metadata().is_empty() {
-                        sql_type_name(field.data_type())
-                    } else {
-                        kind.to_uppercase()
-                    };
-                    let field = Arc::new(field.with_name(name));
-                    Self { name: name.clone(), field, data_type, is_nullable: true, default: None, comment: None }
-                };
-                return Ok(view.columns.iter().map(column).collect());
-            }
-            other => {
-                let unread =
-                    |files: Arc<dyn FileTable>| Arc::new(EmptyTable::new(Column::schema(files.columns()))) as _;
-                lakemoor_formats::open(other, &Version::Current, "UTC", &unread).await?.schema()
-            }
-        };
-        Ok(Self::from_arrow(&schema))
-    }
+fn of_field(field: &NestedField) -> Result<ColumnDescription> {
+    let column = query_column(field, "UTC")?;
+    let default = field.write_default.as_ref().map(|value| scalar_from_literal(value, &column)).transpose()?;
+    let default =
+        default.and_then(|value| arrow::util::display::array_value_to_string(&value.to_array().ok()?, 0).ok());
+    Ok(ColumnDescription {
+        name: field.name.clone(),
+        field: column.field.clone(),
+        data_type: type_name(&column),
+        is_nullable: !field.required,
+        default,
+        comment: field.doc.clone(),
+    })
+}
 
-    fn of(field: &NestedField) -> Result<Self> {
-        let column = query_column(field, "UTC")?;
-        let default = field.write_default.as_ref().map(|value| scalar_from_literal(value, &column)).transpose()?;
-        let default =
-            default.and_then(|value| arrow::util::display::array_value_to_string(&value.to_array().ok()?, 0).ok());
-        Ok(Self {
-            name: field.name.clone(),
-            field: column.field.clone(),
-            data_type: type_name(&column),
-            is_nullable: !field.required,
-            default,
-            comment: field.doc.clone(),
-        })
-    }
-
-    /// For a result that is not an Iceberg table.
-    pub fn from_arrow(schema: &arrow::datatypes::Schema) -> Vec<Self> {
-        let describe = |field: &FieldRef| {
-            let is_plain = !field.data_type().is_nested() && !field.data_type().is_string();
-            let column = field_from_arrow(field.name(), field, true, &mut 0)
-                .and_then(|field| query_column(&field, "UTC"))
-                .ok()
-                .filter(|_| !is_plain);
-            let data_type = column.map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
-            Self {
-                name: field.name().clone(),
-                field: field.clone(),
-                data_type,
-                is_nullable: field.is_nullable(),
-                default: None,
-                comment: None,
-            }
-        };
-        schema.fields().iter().map(describe).collect()
-    }
-
-    pub fn nullable_word(&self) -> &'static str {
-        if self.is_nullable { "YES" } else { "NO" }
-    }
+/// For a result that is not an Iceberg table.
+pub fn of_arrow(schema: &arrow::datatypes::Schema) -> Vec<ColumnDescription> {
+    let describe = |field: &FieldRef| {
+        let is_plain = !field.data_type().is_nested() && !field.data_type().is_string();
+        let column = field_from_arrow(field.name(), field, true, &mut 0)
+            .and_then(|field| query_column(&field, "UTC"))
+            .ok()
+            .filter(|_| !is_plain);
+        let data_type = column.map_or_else(|| sql_type_name(field.data_type()), |column| type_name(&column));
+        ColumnDescription {
+            name: field.name().clone(),
+            field: field.clone(),
+            data_type,
+            is_nullable: field.is_nullable(),
+            default: None,
+            comment: None,
+        }
+    };
+    schema.fields().iter().map(describe).collect()
 }
 
 fn type_name(column: &Column) -> String {
@@ -124,7 +112,7 @@ pub(crate) fn create_table_sql(path: &[String], schema: &Schema, metadata: Optio
             if column.is_nullable { "" } else { " NOT NULL" }
         )
     };
-    let columns = ColumnDescription::all_of(schema)?.into_iter().map(column).join(",\n");
+    let columns = of_iceberg(schema)?.into_iter().map(column).join(",\n");
     let mut sql = format!("CREATE TABLE {} (\n{columns}\n)", path.iter().map(|part| quote_name(part)).join("."));
     let Some(IcebergMetadata { table, format_version, .. }) = metadata else { return Ok(sql) };
 

@@ -4,12 +4,12 @@ use std::sync::{Arc, Weak};
 
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use lakemoor_core::options::Options;
 use lakemoor_core::{Allowances, Result};
-use lakemoor_registry::{CatalogDefinition, CatalogKind, Config, Discovery, NamedCatalog, Origin, PathStorage, Secret};
+use lakemoor_registry::{Config, Discovery, PathStorage, Registry, RegistryOptions, Secret};
 use lakemoor_storage::MetadataCache;
 use parking_lot::Mutex;
 
+use crate::describe;
 use crate::errors::from_datafusion;
 use crate::planning::initial_state;
 use crate::query_log::QueryLog;
@@ -18,17 +18,19 @@ const METADATA_CACHE_BYTES: usize = 256 << 20;
 const WRITER_BYTES: usize = 512 << 20;
 
 pub struct EngineOptions {
-    /// Holds the `home` catalog. It is created when first used.
+    /// Holds the `home` catalog and the state. It is created when first used.
     pub home: PathBuf,
     pub config: Config,
     pub threads: usize,
     /// In bytes. `None` means no limit.
     pub memory_limit: Option<usize>,
+    /// A server takes charge of the state in `home`.
+    pub is_server: bool,
 }
 
 /// What all sessions share.
 pub struct Engine {
-    pub(crate) catalogs: Vec<Arc<NamedCatalog>>,
+    pub registry: Arc<Registry>,
     pub(crate) secrets: Vec<Arc<Secret>>,
     pub(crate) default_storage: PathStorage,
     pub(crate) default_catalog: String,
@@ -46,7 +48,7 @@ pub struct Engine {
 impl Engine {
     /// Connects to nothing.
     pub fn new(options: EngineOptions) -> Result<Arc<Self>> {
-        let EngineOptions { home, config, threads, memory_limit } = options;
+        let EngineOptions { home, config, threads, memory_limit, is_server } = options;
         let share = |most: usize, divisor: usize| memory_limit.map_or(most, |limit| most.min(limit / divisor));
         let cache_bytes = share(METADATA_CACHE_BYTES, 8);
         let cache = MetadataCache::new(cache_bytes as u64);
@@ -54,20 +56,16 @@ impl Engine {
             .into_iter()
             .fold(RuntimeEnvBuilder::new(), |runtime, limit| runtime.with_memory_limit(limit - cache_bytes, 1.0));
 
-        let home = CatalogDefinition::new(
-            "home".into(),
-            CatalogKind::Sqlite,
-            &home.join("home").to_string_lossy(),
-            Options::default(),
-            None,
-            None,
-        )?;
-        let configured = config.catalogs.into_iter().map(|definition| (definition, Origin::Config));
-        let catalogs = std::iter::once((home, Origin::BuiltIn)).chain(configured);
+        let registry = Registry::open(RegistryOptions {
+            home,
+            configured: config.catalogs,
+            secrets: config.secrets.clone(),
+            cache: cache.clone(),
+            describe: |entry| Box::pin(describe::of_entry(entry)),
+            is_server,
+        })?;
         Ok(Arc::new(Self {
-            catalogs: catalogs
-                .map(|(definition, origin)| Arc::new(NamedCatalog::new(definition, origin, cache.clone())))
-                .collect(),
+            registry,
             secrets: config.secrets,
             default_storage: config.storage,
             default_catalog: config.default_catalog.unwrap_or("home".into()),

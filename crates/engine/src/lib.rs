@@ -10,6 +10,7 @@ mod errors;
 mod execute;
 mod growth;
 mod information_schema;
+mod listing;
 mod paths;
 mod planning;
 mod prepare;
@@ -19,17 +20,20 @@ mod session;
 mod sql;
 mod system;
 mod tables;
+mod tree;
 mod user;
 mod views;
 
-pub use describe::ColumnDescription;
+pub use complete::name_before;
+pub use describe::of_arrow as describe_columns;
 pub use engine::{Engine, EngineOptions};
 pub use information_schema::{Depth, Listed, Wanted};
-pub use lakemoor_registry::Config;
+pub use lakemoor_registry::{ColumnDescription, Config};
 pub use prepare::Description;
 pub use query_log::Control;
 pub use session::{Output, Request, Rows, Session};
 pub use sql::{
     Parameter, Splitter, count_parameters, parse_query, quote_name, quote_text, redact, tokens, with_parameters,
 };
+pub use tree::Node;
 pub use user::User;

@@ -26,9 +26,11 @@ use itertools::Itertools;
 use lakemoor_core::{Error, Result};
 use lakemoor_planner::{Types, constant_function, operator_planner, timezone_function};
 use lakemoor_scan::ScanSettings;
+use parking_lot::Mutex;
 
 use crate::bind::{Binder, shown_name};
 use crate::errors::{from_datafusion, from_optimizer};
+use crate::listing::Listing;
 use crate::query_log::QueryRecord;
 use crate::views::Origin;
 use crate::{Rows, Session, growth};
@@ -58,6 +60,7 @@ pub(crate) struct Planning {
     pub record: Arc<QueryRecord>,
     /// Set while a view's own query is planned.
     pub origin: Option<Origin>,
+    pub listings: Mutex<HashMap<String, Listing>>,
     state: SessionState,
     expr_planners: Vec<Arc<dyn ExprPlanner>>,
     /// By the names that binding gave them.
@@ -79,6 +82,7 @@ impl Planning {
             scans: Arc::new(ScanSettings { pruning, progress: record.control.scans.clone() }),
             record: record.clone(),
             origin: None,
+            listings: Mutex::default(),
             expr_planners: std::iter::once(operator_planner()).chain(state.expr_planners().iter().cloned()).collect(),
             state,
             sources: HashMap::new(),

@@ -46,17 +46,8 @@ impl Session {
     pub(crate) fn catalogs_table(&self) -> Result<RecordBatch> {
         let catalogs = self.catalogs();
         let rows = catalogs.iter().map(|catalog| match catalog {
-            Mounted::External(catalog) => {
-                let origin = match catalog.origin {
-                    Origin::BuiltIn => "builtin",
-                    Origin::Config => "toml",
-                    Origin::Attached => "attached",
-                    Origin::Discovered => "discovered",
-                };
-                [catalog.name(), catalog.definition.kind.name(), origin, catalog.status()]
-            }
-            Mounted::System => [catalog.name(), "system", "builtin", "ready"],
-            Mounted::Scratch => [catalog.name(), "memory", "builtin", "ready"],
+            Mounted::External(own) => [own.name(), catalog.kind(), own.origin.name(), own.status()],
+            _ => [catalog.name(), catalog.kind(), Origin::BuiltIn.name(), "ready"],
         });
         text_rows(["name", "type", "origin", "status"], rows.sorted())
     }

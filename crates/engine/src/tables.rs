@@ -15,6 +15,7 @@ use lakemoor_scan::{FileTable, ScanProvider};
 
 use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
 use crate::information_schema::InformationSchema;
+use crate::listing::Listing;
 use crate::planning::Planning;
 use crate::scratch::memory_table;
 use crate::sql::{AS_OF_TIMESTAMP, AS_OF_VERSION};
@@ -66,6 +67,7 @@ impl Planning {
                 [name] => vec![session.reach_catalog(name).await?],
                 _ => session.catalogs(),
             };
+            let catalogs = catalogs.into_iter().map(|catalog| self.listing(catalog)).collect();
             return in_memory(
                 request.parts.clone(),
                 Arc::new(InformationSchema::new(session.clone(), catalogs, view)?),
@@ -85,9 +87,17 @@ impl Planning {
         }
     }
 
+    /// All of a statement's listings of one catalog see the same snapshot.
+    fn listing(&self, catalog: Mounted) -> Listing {
+        self.listings.lock().entry(catalog.name().to_owned()).or_insert_with(|| catalog.into()).clone()
+    }
+
     /// Loads a table's current entry, with its storage requests counted for this statement.
     pub async fn load(&self, catalog: &NamedCatalog, name: &TableName) -> Result<(TableName, Entry)> {
-        let (name, mut entry) = catalog.load(name, Purpose::Data, &self.session.notify).await?;
+        let (name, mut entry) = match self.record.control.writes() {
+            true => catalog.load(name, Purpose::Data, &self.session.notify).await?,
+            false => catalog.load_to_read(name, &self.session.notify).await?,
+        };
         entry.storage().into_iter().for_each(|storage| *storage = storage.counted_in(self.record.io.clone()));
         Ok((name, entry))
     }

@@ -127,6 +127,7 @@ impl Arguments {
 
     pub fn engine(&self) -> Result<EngineOptions> {
         Ok(EngineOptions {
+            is_server: matches!(self.command, Some(Command::Serve(_))),
             home: self.home()?,
             config: self.config()?,
             threads: self.threads(),

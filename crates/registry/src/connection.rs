@@ -1,17 +1,18 @@
 //! A catalog as sessions use it: connected on first use, and with names matched.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 
 use lakemoor_catalog::{Catalog, Detail, Entry, ListedTable, Purpose};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
-use lakemoor_storage::MetadataCache;
+use lakemoor_storage::{MetadataCache, Storage};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::CatalogDefinition;
+use crate::upkeep::Upkeep;
 
 const RECENT_TABLES: u64 = 4096;
 /// A load that took longer to fail met an outage, and a listing would only double the wait.
@@ -22,17 +23,34 @@ pub enum Origin {
     /// `home`, which always has the schema `default`.
     BuiltIn,
     Config,
+    Registered,
     Attached,
     Discovered,
+}
+
+impl Origin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "builtin",
+            Self::Config => "toml",
+            Self::Registered => "registered",
+            Self::Attached => "attached",
+            Self::Discovered => "discovered",
+        }
+    }
 }
 
 pub struct NamedCatalog {
     pub definition: CatalogDefinition,
     pub origin: Origin,
-    cache: MetadataCache,
+    pub(crate) cache: MetadataCache,
+    /// Only a configured or registered catalog has one, and not a caller's own connection to it.
+    pub(crate) upkeep: Option<Arc<Upkeep>>,
+    /// For reading without the catalog's help.
+    pub(crate) own_storage: OnceLock<Storage>,
     client: OnceCell<Arc<dyn Catalog>>,
     /// Whether it answered when it was last used.
-    is_reachable: Mutex<Option<bool>>,
+    health: Mutex<Option<Result<()>>>,
     /// By the name as it was asked for. It is there only with `max_staleness`.
     recent: Option<moka::sync::Cache<(TableName, Purpose), (TableName, Entry)>>,
 }
@@ -44,28 +62,35 @@ impl NamedCatalog {
             let a_year = Duration::from_secs(365 * 86_400);
             moka::sync::Cache::builder().max_capacity(RECENT_TABLES).time_to_live(staleness.min(a_year)).build()
         });
-        Self { definition, origin, cache, client: OnceCell::new(), is_reachable: Mutex::default(), recent }
+        let (health, (upkeep, own_storage, client)) =
+            (Mutex::new(definition.defect().cloned().map(Err)), Default::default());
+        Self { definition, origin, cache, upkeep, own_storage, client, health, recent }
+    }
+
+    pub(crate) fn kept_by(self, upkeep: Option<Arc<Upkeep>>) -> Self {
+        Self { upkeep, ..self }
+    }
+
+    pub fn id(&self) -> String {
+        names::catalog_id(self.name())
     }
 
     pub fn name(&self) -> &str {
         &self.definition.name
     }
 
-    pub fn status(&self) -> &'static str {
-        match *self.is_reachable.lock() {
-            None => "not connected",
-            Some(true) => "ready",
-            Some(false) => "error",
-        }
+    /// `None` until it is first used.
+    pub(crate) fn health(&self) -> Option<Result<()>> {
+        self.health.lock().clone()
     }
 
     /// The same catalog with nothing remembered.
     pub(crate) fn reconnected(&self) -> Self {
-        Self::new(self.definition.clone(), self.origin, self.cache.clone())
+        Self::new(self.definition.clone(), self.origin, self.cache.clone()).kept_by(self.upkeep.clone())
     }
 
-    pub(crate) fn adopt_status(&self, other: &Self) {
-        *self.is_reachable.lock() = *other.is_reachable.lock();
+    pub(crate) fn set_health(&self, health: Result<()>) {
+        *self.health.lock() = Some(health);
     }
 
     pub(crate) fn is_connected(&self) -> bool {
@@ -74,7 +99,7 @@ impl NamedCatalog {
 
     /// A schema's or a table's name as the service would store it.
     pub fn spelling(&self, name: &str) -> String {
-        if self.definition.kind.folds_names() { name.to_lowercase() } else { name.to_owned() }
+        self.definition.kind.spelling(name)
     }
 
     /// Does now what the first request would do.
@@ -99,13 +124,16 @@ impl NamedCatalog {
             }
             Ok(client)
         };
-        let outcome = match self.client.get_or_try_init(connect).await {
-            Ok(client) => request(&**client).await,
-            Err(error) => Err(error),
+        let work = async { request(&**self.client.get_or_try_init(connect).await?).await };
+        let outcome = match &self.upkeep {
+            Some(upkeep) => {
+                upkeep.journal.keep(Box::pin(work)).await.inspect_err(|error| upkeep.journal.add_failure(error))
+            }
+            None => work.await,
         };
-        let is_outage =
-            outcome.as_ref().is_err_and(|error: &Error| error.is_outage() || error.kind == ErrorKind::Unauthenticated);
-        *self.is_reachable.lock() = Some(self.client.initialized() && !is_outage);
+        let is_unwell =
+            |error: &&Error| error.is_outage() || error.kind == ErrorKind::Unauthenticated || !self.is_connected();
+        self.set_health(outcome.as_ref().err().filter(is_unwell).cloned().map_or(Ok(()), Err));
         outcome
     }
 
@@ -113,7 +141,7 @@ impl NamedCatalog {
     pub async fn writer(&self, namespace: &Namespace, notify: &Notify) -> Result<&dyn Catalog> {
         if self.definition.is_read_only() {
             return Err(Error::new(ErrorKind::Denied, format!("catalog {} is read-only", self.name()))
-                .hint("Attach it without READ_ONLY."));
+                .hint("Leave out its option READ_ONLY."));
         } else if !self.exposes(namespace, notify).await? {
             return Err(Error::new(
                 ErrorKind::Denied,
@@ -203,6 +231,13 @@ impl NamedCatalog {
         if let Some(found) = self.recent.as_ref().and_then(|recent| recent.get(&key)) {
             return Ok(found);
         }
+        let found =
+            self.load_afresh(wanted, purpose, notify).await.inspect_err(|error| self.note_refusal(wanted, error))?;
+        self.recent.iter().for_each(|recent| recent.insert(key.clone(), found.clone()));
+        Ok(found)
+    }
+
+    async fn load_afresh(&self, wanted: &TableName, purpose: Purpose, notify: &Notify) -> Result<(TableName, Entry)> {
         let started = Instant::now();
         let levels = wanted.namespace.0.iter().map(|level| self.spelling(level));
         let likely = Namespace(levels.collect()).table(self.spelling(&wanted.name));
@@ -224,7 +259,6 @@ impl NamedCatalog {
             },
         };
         let entry = entry.ok_or_else(|| Error::not_found(format!("table {}.{name} not found", self.name())))?;
-        self.recent.iter().for_each(|recent| recent.insert(key.clone(), (name.clone(), entry.clone())));
         Ok((name, entry))
     }
 }

@@ -14,17 +14,19 @@ use lakemoor_storage::{
     is_aws_endpoint, local_path,
 };
 
+use crate::registration::Registration;
 use crate::storage_options::{Reader, warn_of_half_a_pair, warn_of_half_pairs};
-use crate::{CatalogKind, Secret, SecretKind, resolve_path, rest};
+use crate::{CatalogKind, Schedule, Secret, SecretKind, resolve_path, rest};
 
 #[derive(Clone, Debug)]
 pub struct CatalogDefinition {
     pub name: String,
     pub kind: CatalogKind,
     pub secret: Option<Arc<Secret>>,
+    pub(crate) schedule: Option<Schedule>,
     pub(crate) options: Options,
     /// That of a database may hold a password.
-    location: SecretString,
+    pub(crate) location: SecretString,
     service: Service,
     warehouse: Option<String>,
     /// The catalog's own identity, for the services that AWS signs for.
@@ -45,6 +47,8 @@ pub(crate) enum Service {
     Jdbc(DatabaseUrl),
     Sqlite(PathBuf),
     Hadoop(String),
+    /// A stored definition that no longer holds, and why.
+    Unusable(Error),
 }
 
 /// What the user gave.
@@ -131,8 +135,7 @@ impl CatalogDefinition {
         config_folder: Option<&Path>,
     ) -> Result<Self> {
         if let Some(secret) = secret.as_ref().filter(|secret| !kind.takes(secret.kind)) {
-            let taken: Vec<_> =
-                SecretKind::ALL.iter().filter(|(_, other)| kind.takes(*other)).map(|(name, _)| *name).collect();
+            let taken: Vec<_> = kind.inline_secrets().map(SecretKind::name).collect();
             let message = format!(
                 "secret {} has the type {}, which a {} catalog cannot use",
                 secret.name,
@@ -158,6 +161,7 @@ impl CatalogDefinition {
             name,
             kind,
             secret,
+            schedule: None,
             options,
             location: location.into(),
             service,
@@ -170,6 +174,17 @@ impl CatalogDefinition {
             definition.check_endpoints()?;
         }
         Ok(definition)
+    }
+
+    pub(crate) fn unusable(stored: &Registration, cause: Error) -> Result<Self> {
+        let (secret, options, warehouse, aws, blocks, guard) = Default::default();
+        let (name, kind, location) = (stored.name.clone(), stored.kind()?, SecretString::from(&stored.location));
+        let (schedule, service) = (stored.schedule().ok().flatten(), Service::Unusable(cause));
+        Ok(Self { name, kind, secret, schedule, options, location, service, warehouse, aws, blocks, guard })
+    }
+
+    pub(crate) fn defect(&self) -> Option<&Error> {
+        if let Service::Unusable(cause) = &self.service { Some(cause) } else { None }
     }
 
     /// A session must not lead a shared secret to a server or a role of its own choice.
@@ -222,12 +237,35 @@ impl CatalogDefinition {
 
     /// Another warehouse of the same REST server.
     pub(crate) fn for_warehouse(&self, name: &str) -> Self {
-        let mut other = Self { name: name.to_owned(), ..self.clone() };
-        other.options.remove("schemas");
+        let mut other = Self { name: name.to_owned(), ..self.clone().exposing_all() };
         if let Service::Rest(settings, _) = &mut other.service {
             (settings.warehouse, settings.prefix) = (Some(name.to_owned()), None);
         }
         other
+    }
+
+    pub(crate) fn exposing_all(mut self) -> Self {
+        self.options.remove("schemas");
+        self
+    }
+
+    /// Whether its snapshot serves rows while it cannot be reached.
+    pub(crate) fn bridges_outages(&self) -> bool {
+        self.schedule.as_ref().is_some_and(Schedule::bridges_outages) && !self.uses_session_bearer()
+    }
+
+    /// Whether only the catalog knows how to reach `location`, and where: `own` is the storage without its help.
+    pub(crate) fn needs_vending(&self, own: &Storage, location: &str) -> bool {
+        matches!(self.service, Service::Rest(..) | Service::Unity(_) | Service::Fabric(_))
+            && self.options.flag("vended_credentials") != Some(false)
+            && Cloud::of(location).is_some_and(|cloud| !own.settings().has_credentials(cloud))
+    }
+
+    /// The way to its files, as far as that is known without connecting.
+    pub(crate) fn storage(&self, aws: AwsSettings, cache: &MetadataCache) -> Storage {
+        let mut fallback = self.secret_settings();
+        fallback.s3.aws = aws;
+        Storage::new(self.blocks.or(&fallback), cache.clone(), self.guard.clone())
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -238,7 +276,7 @@ impl CatalogDefinition {
         self.secret.as_ref().map(|secret| secret.storage.settings.clone()).unwrap_or_default()
     }
 
-    fn aws_identity(&self) -> AwsSettings {
+    pub(crate) fn aws_identity(&self) -> AwsSettings {
         self.aws.or(&self.secret_settings().s3.aws)
     }
 
@@ -251,7 +289,7 @@ impl CatalogDefinition {
             }
             Service::Jdbc(url) => url.origin(),
             Service::Hadoop(_) => "those of the storage".to_owned(),
-            Service::Hms(_) | Service::Sqlite(_) => "none".to_owned(),
+            Service::Hms(_) | Service::Sqlite(_) | Service::Unusable(_) => "none".to_owned(),
         }
     }
 
@@ -268,9 +306,9 @@ impl CatalogDefinition {
     }
 
     pub(crate) async fn connect(&self, cache: &MetadataCache, notify: &Notify) -> Result<Arc<dyn Catalog>> {
-        let (owner, mut fallback) = (format!("catalog {}", self.name), self.secret_settings());
+        let owner = format!("catalog {}", self.name);
         warn_of_half_pairs(&self.blocks, &owner, notify);
-        warn_of_half_pairs(&fallback, &owner, notify);
+        warn_of_half_pairs(&self.secret_settings(), &owner, notify);
         warn_of_half_a_pair(&self.aws, "Glue", &owner, notify);
         let (mut aws, guard) = (self.aws_identity(), &self.guard);
         if matches!(self.service, Service::Glue | Service::Rest(_, Some(_))) {
@@ -284,8 +322,7 @@ impl CatalogDefinition {
                 Some(AwsSettings::DEFAULT_REGION.to_owned())
             });
         }
-        fallback.s3.aws = aws.clone();
-        let storage = Storage::new(self.blocks.or(&fallback), cache.clone(), guard.clone());
+        let storage = self.storage(aws.clone(), cache);
         let sql = SqlSettings {
             catalog_name: self.options.string("catalog_name"),
             warehouse: self.warehouse.clone(),
@@ -302,7 +339,7 @@ impl CatalogDefinition {
                 [path.clone(), path.join("catalog.db")].iter().try_for_each(|path| guard.check_path(path))?
             }
             Service::Hadoop(folder) => local_path(folder).iter().try_for_each(|path| guard.check_path(path))?,
-            Service::Glue | Service::Hms(_) => {}
+            Service::Glue | Service::Hms(_) | Service::Unusable(_) => {}
         }
         Ok(match service {
             Service::Rest(mut settings, signing_name) => {
@@ -325,6 +362,7 @@ impl CatalogDefinition {
             Service::Jdbc(url) => Arc::new(sql.connect(url, storage, notify).await?),
             Service::Sqlite(path) => Arc::new(sql.open_sqlite(path, storage, notify).await?),
             Service::Hadoop(folder) => Arc::new(HadoopCatalog::open(folder, storage).await?),
+            Service::Unusable(cause) => return Err(cause),
         })
     }
 

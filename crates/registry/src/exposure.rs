@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, names};
 
-use crate::NamedCatalog;
+use crate::{CatalogDefinition, NamedCatalog};
 
 const CONCURRENT_LISTINGS: usize = 64;
 const MAX_NAMESPACE_DEPTH: usize = 16;
@@ -15,6 +15,14 @@ fn is_under(namespace: &Namespace, listed: &str, same: fn(&str, &str) -> bool) -
 
 fn lies_within(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl CatalogDefinition {
+    /// As far as can be told without a listing.
+    pub(crate) fn surely_exposes(&self, namespace: &Namespace) -> bool {
+        let is_named = |listed: &String| is_under(namespace, &self.kind.spelling(listed), str::eq);
+        self.options.list("schemas").is_none_or(|all| all.iter().any(is_named))
+    }
 }
 
 impl NamedCatalog {
@@ -33,7 +41,7 @@ impl NamedCatalog {
     /// The names in the option match like any other, so `sales` exposes `Sales` only if there is no `sales`.
     pub(crate) async fn exposes(&self, namespace: &Namespace, notify: &Notify) -> Result<bool> {
         let Some(all) = self.listed_schemas() else { return Ok(true) };
-        if all.iter().any(|listed| is_under(namespace, &self.spelling(listed), str::eq)) {
+        if self.definition.surely_exposes(namespace) {
             return Ok(true);
         }
         for listed in all.iter().filter(|listed| is_under(namespace, listed, names::same_ignoring_case)) {

@@ -1,4 +1,4 @@
-//! The kinds of catalog, and the one table of options that each has in TOML and in `ATTACH`.
+//! The kinds of catalog, and the one table of options that each has in TOML, `ATTACH` and the HTTP API.
 
 use lakemoor_core::Result;
 use lakemoor_core::options::OptionType::{Credential, Duration, Flag, List, Text, Url};
@@ -99,9 +99,15 @@ impl CatalogKind {
         !matches!(self, Self::Glue | Self::S3Tables)
     }
 
-    /// Whether the service keeps the names of schemas and tables in lower case.
-    pub(crate) fn folds_names(self) -> bool {
-        matches!(self, Self::Hms | Self::Glue | Self::S3Tables | Self::Unity)
+    /// Some services keep the names of schemas and tables in lower case.
+    pub(crate) fn spelling(self, name: &str) -> String {
+        let folds = matches!(self, Self::Hms | Self::Glue | Self::S3Tables | Self::Unity);
+        if folds { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    /// The kinds of secret whose keys may stand among a registered catalog's options.
+    pub(crate) fn inline_secrets(self) -> impl Iterator<Item = SecretKind> {
+        SecretKind::ALL.iter().map(|(_, secret)| *secret).filter(move |secret| self.takes(*secret))
     }
 
     pub(crate) fn takes(self, secret: SecretKind) -> bool {

@@ -1,23 +1,44 @@
-//! Catalog definitions and secrets, however they were given, and the connections made from them.
+//! Catalog definitions and secrets, however they were given; the connections made from them; and the stored state,
+//! snapshots and refreshes of those that are shared.
 
+mod capture;
 mod config;
 mod connection;
 mod definition;
 mod discovery;
 mod exposure;
+mod form;
 mod kind;
+mod outage;
+mod overview;
+mod refresh;
+mod registration;
 mod rest;
+mod run;
+mod schedule;
 mod secret;
+mod shared;
+mod snapshot;
+mod state;
 mod steps;
 mod storage_options;
+mod upkeep;
 
+pub use capture::{Describe, is_schemas_own_fault, may_be_tables_own_fault};
 pub use config::{AuthConfig, Config, Limits, OidcConfig, UserConfig};
 pub use connection::{NamedCatalog, Origin};
 pub use definition::CatalogDefinition;
 pub use discovery::Discovery;
+pub use form::Form;
 pub use kind::CatalogKind;
+pub use overview::Overview;
+pub use registration::Json;
+pub use run::{Run, RunStatus, Trigger};
+pub use schedule::Schedule;
 pub use secret::{PathStorage, Secret, SecretKind};
-pub use steps::Step;
+pub use shared::{Registry, RegistryOptions, Rejection};
+pub use snapshot::{ColumnDescription, KnownSchema, KnownTable, Snapshot, time_ago};
+pub use steps::{Step, Tested};
 
 use std::path::{Path, PathBuf};
 

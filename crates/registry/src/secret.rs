@@ -68,6 +68,21 @@ impl SecretKind {
         [self.block().map_or(&[][..], |block| block.keys), own].concat()
     }
 
+    /// A catalog's own secret needs no scope.
+    pub(crate) fn inline_options(self) -> impl Iterator<Item = OptionSpec> {
+        self.options().into_iter().filter(|spec| spec.key != "scope")
+    }
+
+    pub(crate) fn required_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Bearer => &["token"],
+            Self::Basic => &["username", "password"],
+            Self::OAuth2 => &["client_id", "client_secret"],
+            Self::Azure => &["tenant_id", "client_id", "client_secret"],
+            _ => &[],
+        }
+    }
+
     /// A storage secret has the keys of a storage block.
     fn block(self) -> Option<Block> {
         match self {
@@ -139,6 +154,7 @@ impl Secret {
             let missing = || Error::invalid(format!("a secret of type {} needs {}", kind.name(), key.to_uppercase()));
             options.credential(key).ok_or_else(missing)
         };
+        kind.required_keys().iter().try_for_each(|key| required(key).map(drop))?;
         let auth = match kind {
             SecretKind::Bearer => Auth::Bearer(required("token")?),
             SecretKind::Basic => {
@@ -150,9 +166,6 @@ impl Secret {
                 token_url: options.string("token_url"),
                 scope: options.string("oauth2_scope"),
             }),
-            SecretKind::Azure => {
-                required("tenant_id").and(required("client_id")).and(required("client_secret")).map(|_| Auth::None)?
-            }
             _ => Auth::None,
         };
         let scope = options.list("scope").map(|entries| Scope::new(&name, entries)).transpose()?;

@@ -18,6 +18,27 @@ pub struct Step {
     pub outcome: Result<String>,
 }
 
+impl Step {
+    pub fn message(&self) -> String {
+        self.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "))
+    }
+}
+
+pub struct Tested {
+    /// Up to the first that failed.
+    pub steps: Vec<Step>,
+    pub schemas: Vec<Namespace>,
+}
+
+impl Tested {
+    pub(crate) fn passed(self) -> Result<Vec<Namespace>> {
+        for Step { name, outcome } in self.steps {
+            outcome.map_err(|error| error.context(format!("the connection test failed at the step \"{name}\"")))?;
+        }
+        Ok(self.schemas)
+    }
+}
+
 impl NamedCatalog {
     /// The steps up to the listing of schemas, as `ATTACH` runs them.
     pub async fn check(&self, notify: &Notify) -> Result<()> {
@@ -37,8 +58,8 @@ impl NamedCatalog {
         Ok(())
     }
 
-    /// All the steps up to the first that fails, on a new connection, so that no cache answers for a service.
-    pub async fn test(&self, notify: &Notify) -> Vec<Step> {
+    /// On a new connection, so that no cache answers for a service.
+    pub async fn test(&self, notify: &Notify) -> Tested {
         let (fresh, definition) = (self.reconnected(), &self.definition);
         let mut outcomes = vec![
             Ok(format!("{} answered", definition.address())),
@@ -48,14 +69,15 @@ impl NamedCatalog {
             Ok(_) => fresh.namespaces(notify).await.map_err(|error| (2, error)),
             Err(failure) => Err(failure),
         };
-        match schemas {
+        match &schemas {
             Ok(schemas) => {
-                outcomes.extend([Ok(format!("schemas: {}", schemas.len())), fresh.read_a_table(&schemas, notify).await])
+                outcomes.extend([Ok(format!("schemas: {}", schemas.len())), fresh.read_a_table(schemas, notify).await])
             }
-            Err((step, error)) => outcomes.splice(step.., [Err(error)]).for_each(drop),
+            Err((step, error)) => outcomes.splice(step.., [Err(error.clone())]).for_each(drop),
         }
-        self.adopt_status(&fresh);
-        STEPS.into_iter().zip(outcomes).map(|(name, outcome)| Step { name, outcome }).collect()
+        fresh.health().into_iter().for_each(|health| self.set_health(health));
+        let steps = STEPS.into_iter().zip(outcomes).map(|(name, outcome)| Step { name, outcome }).collect();
+        Tested { steps, schemas: schemas.unwrap_or_default() }
     }
 
     /// One listing passes through the first three steps, and its error tells which of them failed.

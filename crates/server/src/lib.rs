@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use lakemoor_core::{Error, ErrorKind, Result, SecretString};
 use lakemoor_engine::{Engine, EngineOptions};
-use lakemoor_registry::Limits;
+use lakemoor_registry::{Limits, Registry};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -84,6 +84,7 @@ pub struct ServerOptions {
 /// What every connection shares.
 struct Server {
     limits: Limits,
+    registry: Arc<Registry>,
     logins: Logins,
     sessions: Sessions,
     lanes: Lanes,
@@ -114,7 +115,9 @@ impl Listening {
         let (auth, limits, threads) = (engine.config.auth.clone(), engine.config.limits.clone(), engine.threads);
         let has_no_login = admin_token.is_none() && auth.users.is_empty() && auth.oidc.is_none();
         let new_admin_token = has_no_login.then(|| SecretString::from(random_id()));
-        let logins = Logins::new(Engine::new(engine)?, auth, admin_token.or(new_admin_token.clone()), &limits)?;
+        let engine = Engine::new(engine)?;
+        let registry = engine.registry.clone();
+        let logins = Logins::new(engine, auth, admin_token.or(new_admin_token.clone()), &limits)?;
         let address = listen::address_of(&host, tls.is_some() || allows_plaintext).await?;
         let (mut listeners, mut urls) = (Vec::new(), Vec::new());
         for (protocol, port) in ports {
@@ -127,6 +130,7 @@ impl Listening {
         let (sessions, lanes) = (Sessions::new(&limits), Lanes::new(limits.max_running, threads));
         let server = Server {
             limits,
+            registry,
             logins,
             sessions,
             lanes,
@@ -170,6 +174,9 @@ async fn sweep(server: Arc<Server>) {
         server.tickets.sweep(if server.draining.is_cancelled() { FAREWELL } else { server.limits.client_timeout });
         server.sessions.sweep();
         server.logins.sweep();
+        if !server.draining.is_cancelled() {
+            server.registry.start_due_refreshes(chrono::Utc::now());
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use iceberg::spec::{PrimitiveType, TableMetadata, Type};
 use lakemoor_core::{Error, Namespace, Result};
+use serde::{Deserialize, Serialize};
 
 pub use self::partitions::{KeyCondition, KeyTest, Partition, PartitionFilter, Partitions, partition_pairs};
 use crate::pointer::Definition;
@@ -17,7 +18,7 @@ pub const POINTER: &str = "metadata_location";
 
 pub type Parameters = BTreeMap<String, String>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HiveTable {
     pub name: String,
     pub table_type: String,
@@ -31,7 +32,7 @@ pub struct HiveTable {
 }
 
 /// Where the files of a table or a partition are, and what is in them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Descriptor {
     pub location: String,
     pub input_format: String,
@@ -40,7 +41,7 @@ pub struct Descriptor {
     pub columns: Vec<HiveColumn>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HiveColumn {
     pub name: String,
     /// Its type, in Hive's syntax.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 use hive_metastore::{MetaException, ThriftHiveMetastoreSetUgiArgsSend};
-use lakemoor_core::{Error, ErrorKind, Guard, Result, environment};
+use lakemoor_core::{Error, ErrorKind, Guard, Journal, Result, environment};
 use parking_lot::Mutex;
 use pilota::thrift::binary::TBinaryProtocol;
 use pilota::thrift::{ApplicationException, ApplicationExceptionKind, Message, TInputProtocol, TType};
@@ -88,6 +88,13 @@ impl Pool {
 
     /// An unknown method is an error of kind `Unsupported`, and a lost reply to a change one of `UnknownOutcome`.
     pub async fn call(&self, method: &Method, arguments: &[u8]) -> Result<Bytes> {
+        let started = Instant::now();
+        let reply = self.result_of(method, arguments).await;
+        Journal::record(started, || (method.name.into(), reply.clone().map(|reply| format!("{} bytes", reply.len()))));
+        reply
+    }
+
+    async fn result_of(&self, method: &Method, arguments: &[u8]) -> Result<Bytes> {
         let (kind, message) = match self.exchange(method, arguments).await? {
             // The reply has one field: number 0 is the result, and every exception has just a message.
             Answer::Reply(reply) => match reply.get(1..3).map_or(0, |mut number| number.get_i16()) {

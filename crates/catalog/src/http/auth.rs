@@ -1,10 +1,10 @@
 //! Requests with credentials: each kind of them, their renewal and their scope.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, ErrorKind, Guard, Lease, Renewing, Result, Scope, SecretString};
+use lakemoor_core::{Error, ErrorKind, Guard, Journal, Lease, Renewing, Result, Scope, SecretString};
 use lakemoor_storage::{AwsCredentials, TokenSource};
 use reqwest::header::{AUTHORIZATION, HeaderName};
 use reqwest::{Client, Request, RequestBuilder};
@@ -71,6 +71,21 @@ fn build(request: RequestBuilder) -> Result<Request> {
     })
 }
 
+/// `origin` says where the credentials came from. Of a reply that succeeds, the journal gets only the size.
+async fn recorded(request: &Request, origin: String, sent: impl Future<Output = Result<Reply>>) -> Result<Reply> {
+    let started = Instant::now();
+    let outcome = sent.await.map(|reply| Reply { origin, ..reply });
+    Journal::record(started, || {
+        let action = request.headers().get("x-amz-target").and_then(|action| action.to_str().ok());
+        let said = outcome.as_ref().map_err(Error::clone).and_then(|reply| match reply.status.as_u16() {
+            200..300 | 304 => Ok(format!("{}, {} bytes", reply.status, reply.body.len())),
+            _ => Err(reply.error()),
+        });
+        (format!("{} {}", action.unwrap_or(request.method().as_str()), request.url()), said)
+    });
+    outcome
+}
+
 impl Service {
     pub fn new(settings: &ClientSettings, url: &str) -> Result<Arc<Self>> {
         let header = |(name, value): &(&'static str, String)| {
@@ -130,15 +145,16 @@ impl Service {
             return Err(Error::invalid(format!("the catalog sends its clients on to {origin}, without TLS")));
         }
         if let Some(token) = token {
-            let reply = self.with_bearer(token, request, repeatable).await?;
+            let sent = Box::pin(self.with_bearer(token, request, repeatable));
+            let reply = recorded(request, "the table's own token".into(), sent).await?;
             if !reply.asks_for_new_credentials() {
-                return Ok(Reply { origin: "the table's own token".into(), ..reply });
+                return Ok(reply);
             }
         }
-        let reply = Box::pin(self.authenticated(auth, request, repeatable)).await?;
         let region =
             if let Auth::SigV4(signer) = auth { format!(", in region {}", signer.region) } else { String::new() };
-        Ok(Reply { origin: format!("{}{region}", self.settings.origin), ..reply })
+        let origin = format!("{}{region}", self.settings.origin);
+        recorded(request, origin, Box::pin(self.authenticated(auth, request, repeatable))).await
     }
 
     async fn authenticated(&self, auth: &Auth, request: &Request, repeatable: bool) -> Result<Reply> {

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName};
+use lakemoor_core::{Error, ErrorKind, Journal, Namespace, Notify, Result, TableName};
 use lakemoor_storage::Storage;
 
 pub use self::url::DatabaseUrl;
@@ -154,7 +154,12 @@ impl SqlCatalog {
             [&[("catalog_name", &*self.catalog)], keys].concat().into_iter().unzip();
         let sql =
             format!("SELECT {}, {wanted} FROM {table} WHERE {} = ?", columns.join(", "), columns.join(" = ? AND "));
-        let rows = self.database.query(&sql, &values).await.map_err(damage)?;
+        let started = std::time::Instant::now();
+        let rows = self.database.query(&sql, &values).await.map_err(damage);
+        Journal::record(started, || {
+            (sql, rows.as_ref().map(|rows| format!("{} rows", rows.len())).map_err(Error::clone))
+        });
+        let rows = rows?;
         // MySQL's usual collations ignore case and accents, and names are exact here.
         let exact = rows.into_iter().filter(|row| row.iter().zip(&values).all(|(stored, wanted)| stored == wanted));
         Ok(exact.map(|mut row| row.split_off(values.len())).collect())

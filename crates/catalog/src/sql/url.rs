@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use lakemoor_core::{Error, Guard, Result, SecretString};
+use lakemoor_core::{Error, Guard, MASK, Result, SecretString};
 use percent_encoding::percent_decode_str;
 
 use super::tls::TlsMode;
@@ -127,6 +127,20 @@ impl DatabaseUrl {
             origin,
             guard: Guard::default(),
         })
+    }
+
+    /// `text` as it is, if it holds no password.
+    pub fn without_password(text: &str) -> String {
+        let Ok(mut url) = url::Url::parse(text.trim().trim_start_matches("jdbc:")) else { return MASK.to_owned() };
+        let is_password = |(name, _): &(String, String)| name.to_lowercase().replace(['-', '_'], "") == "password";
+        let (hidden, others): (Vec<_>, Vec<_>) = url.query_pairs().into_owned().partition(is_password);
+        if hidden.is_empty() && url.password().is_none() {
+            return text.to_owned();
+        } else if url.set_password(None).is_err() {
+            return MASK.to_owned();
+        }
+        url.query_pairs_mut().clear().extend_pairs(others);
+        url.as_str().trim_end_matches('?').to_owned()
     }
 
     pub(super) async fn resolve(&self) -> Result<Vec<IpAddr>> {

@@ -140,15 +140,11 @@ impl Session {
         Ok(())
     }
 
-    /// Drops what `max_staleness` holds, and checks that the catalog answers and has the `schemas`.
     pub(super) async fn refresh(&self, name: &str, schemas: &[Vec<String>]) -> Result<()> {
         let catalog = super::rights::external(self.catalog(name)?)?;
         self.check_manages(&catalog, "refresh")?;
-        catalog.forget_recent();
-        for schema in schemas {
-            catalog.find_namespace(&Namespace::parse(&schema.join(".")), &self.notify).await?;
-        }
-        catalog.check(&self.notify).await
+        let schemas = schemas.iter().map(|levels| levels.join(".")).collect_vec();
+        catalog.refresh(&self.user().caller.name, &schemas, &self.notify).await
     }
 
     pub(super) fn detach(&self, name: &str) -> Result<()> {
@@ -157,7 +153,7 @@ impl Session {
             let missing = format!("catalog \"{name}\" is not attached");
             return Err(match self.catalog(name) {
                 Ok(_) => Error::invalid(format!("{missing} by this session"))
-                    .hint("A built-in or configured catalog cannot be detached."),
+                    .hint("A built-in, configured or registered catalog cannot be detached."),
                 Err(_) => Error::not_found(missing).suggest(name, attached.iter().map(|catalog| catalog.name())),
             });
         };

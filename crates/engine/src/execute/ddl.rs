@@ -60,6 +60,7 @@ impl Session {
         let outcome = client.create_namespace(&namespace, location.as_deref()).await;
         settled(outcome, async { exists(catalog.find_namespace(&namespace, &self.notify).await) })
             .await
+            .map(|()| catalog.note_schema_created(&namespace))
             .map_err(|error| error.context(format!("cannot create {label}")))
     }
 
@@ -92,7 +93,10 @@ impl Session {
         record.begin_commit()?;
         let outcome = client.drop_namespace(&namespace).await;
         let is_gone = async { exists(catalog.find_namespace(&namespace, &self.notify).await).map(|exists| !exists) };
-        settled(outcome, is_gone).await.map_err(|error| error.context(format!("cannot drop {label}")))
+        settled(outcome, is_gone)
+            .await
+            .map(|()| catalog.note_schema_dropped(&namespace))
+            .map_err(|error| error.context(format!("cannot drop {label}")))
     }
 
     pub(super) async fn drop_table(&self, name: &[String], purge: bool, record: &QueryRecord) -> Result<()> {
@@ -128,6 +132,7 @@ impl Session {
         let is_gone = async { Ok(catalog.load_exactly(name, Purpose::Describe, &self.notify).await?.is_none()) };
         settled(outcome, is_gone)
             .await
+            .map(|()| catalog.note_table_dropped(name))
             .map_err(|error| error.context(format!("cannot drop table {}.{name}", catalog.name())))
     }
 }
@@ -154,10 +159,10 @@ impl Planning {
         let name = session.find_namespace(&catalog, &name.namespace).await?.table(spelled);
         let (label, is_scratch) = (format!("table {}.{name}", catalog.name()), matches!(catalog, Mounted::Scratch));
         let is_taken = session
-            .table_names(&catalog, &name.namespace)
+            .tables(&catalog, &name.namespace, Detail::Names)
             .await?
             .iter()
-            .any(|other| lakemoor_core::names::same_ignoring_case(other, &name.name));
+            .any(|other| lakemoor_core::names::same_ignoring_case(&other.name, &name.name));
         if !is_scratch && create.temporary {
             return Err(Error::invalid("a temporary table cannot be in another catalog than datafusion"));
         } else if is_taken && !create.or_replace {
@@ -179,7 +184,10 @@ impl Planning {
             if is_scratch {
                 self.create_scratch(name.name, table, plan).await
             } else {
-                self.create_in(&*session.writable(catalog)?, &name, table, plan).await
+                let catalog = session.writable(catalog)?;
+                let written = self.create_in(&catalog, &name, table, plan).await?;
+                catalog.note_table_defined(&name, &session.notify).await;
+                Ok(written)
             }
         };
         created.await.map_err(|error| error.context(format!("cannot create {label}")))

@@ -18,8 +18,9 @@ use lakemoor_registry::NamedCatalog;
 use lakemoor_scan::Column;
 
 use super::rights::external;
+use crate::ColumnDescription;
 use crate::catalogs::Mounted;
-use crate::describe::ColumnDescription;
+use crate::describe;
 use crate::errors::{from_datafusion, position_of};
 use crate::planning::Planning;
 use crate::sql::name_parts;
@@ -148,9 +149,11 @@ impl Planning {
             .into_iceberg()
             .map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))?;
         let plan = self.plan_insert(insert, entry.metadata.table.current_schema()).await?;
-        self.write(&catalog, &name, entry, plan)
-            .await
-            .map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))
+        let written = self.write(&catalog, &name, entry, plan).await;
+        let written =
+            written.map_err(|error| error.context(format!("cannot insert into {}.{name}", catalog.name())))?;
+        catalog.note_rows_written(&name, &session.notify).await;
+        Ok(written)
     }
 
     /// Plans it, and writes nothing.
@@ -184,7 +187,7 @@ impl Planning {
         let (ast::SetExpr::Values(values), None) = (&mut *query.body, &query.with) else {
             return target.line_up(self.plan(query, ast::Statement::Query).await?, listed);
         };
-        fill_defaults(values, &listed, &ColumnDescription::all_of(schema)?)?;
+        fill_defaults(values, &listed, &describe::of_iceberg(schema)?)?;
         self.add_source(TARGET.into(), Arc::new(target));
         insert.table = ast::TableObject::TableName(ObjectName::from(vec![Ident::with_quote('"', TARGET)]));
         match self.plan(query, |query| ast::Statement::Insert(ast::Insert { source: Some(query), ..insert })).await? {

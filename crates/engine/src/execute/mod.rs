@@ -14,7 +14,7 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast;
 use lakemoor_core::{Error, ErrorKind, Result};
 
-use crate::describe::ColumnDescription;
+use crate::describe;
 use crate::planning::Planning;
 use crate::query_log::QueryRecord;
 use crate::sql::Statement;
@@ -62,7 +62,7 @@ impl Session {
             Statement::DescribeQuery(query) => {
                 let mut planning = planning();
                 let plan = planning.plan(query, ast::Statement::Query).await?;
-                show::columns(&ColumnDescription::from_arrow(&*planning.result_schema(&plan)?)).map(Output::from)
+                show::columns(&describe::of_arrow(&*planning.result_schema(&plan)?)).map(Output::from)
             }
             Statement::UseCatalog(name) => done(self.go_to(&name, None).await),
             Statement::Use(name) => done(self.use_schema(&name).await),

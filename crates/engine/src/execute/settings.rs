@@ -6,6 +6,7 @@ use lakemoor_core::{Error, Namespace, Result};
 
 use crate::Session;
 use crate::catalogs::Mounted;
+use crate::listing::Listing;
 use crate::system::text_rows;
 
 fn unknown(setting: &str) -> Error {
@@ -23,7 +24,7 @@ impl Session {
     pub(super) async fn use_schema(&self, name: &[String]) -> Result<()> {
         let (catalog, mut namespace) = self.locate_schema_or_catalog(name).await?;
         if let Some(wanted) = &namespace {
-            namespace = Some(self.find_namespace(&catalog, wanted).await?);
+            namespace = Some(Listing::from(catalog.clone()).find_namespace(self, wanted).await?);
         }
         self.enter(&catalog, namespace);
         Ok(())

@@ -8,9 +8,11 @@ use lakemoor_catalog::{Detail, Purpose, TableFormat};
 use lakemoor_core::{Error, Result};
 use lakemoor_registry::Step;
 
+use crate::ColumnDescription;
 use crate::Session;
 use crate::catalogs::{INFORMATION_SCHEMA, Mounted};
-use crate::describe::{ColumnDescription, create_table_sql};
+use crate::describe::{self, create_table_sql};
+use crate::listing::Listing;
 use crate::planning::Planning;
 use crate::sql::Name;
 use crate::system::{batch_of, text_rows, texts};
@@ -33,14 +35,17 @@ impl Session {
             Some(name) => self.reach_catalog(&name).await?,
             None => self.current()?.0,
         };
-        text_rows(["name"], self.namespaces(&catalog).await?.iter().map(|namespace| [namespace.to_string()]))
+        let listing = Listing::from(catalog);
+        listing.give_notice_of_age(self, None);
+        text_rows(["name"], listing.namespaces(self).await?.iter().map(|namespace| [namespace.to_string()]))
     }
 
     pub(super) async fn show_tables(&self, schema: &[String]) -> Result<RecordBatch> {
         let (catalog, namespace) = self.locate_schema_or_catalog(schema).await?;
-        let namespace =
-            self.find_namespace(&catalog, &namespace.unwrap_or_else(|| catalog.default_namespace())).await?;
-        let tables = self.tables(&catalog, &namespace, Detail::Formats).await?;
+        let (wanted, listing) = (namespace.unwrap_or_else(|| catalog.default_namespace()), Listing::from(catalog));
+        let namespace = listing.find_namespace(self, &wanted).await?;
+        listing.give_notice_of_age(self, Some(&namespace));
+        let tables = listing.tables(self, &namespace, Detail::Formats).await?;
         let formats: StringArray = tables.iter().map(|table| table.format.as_ref().map(TableFormat::name)).collect();
         batch_of([("name", texts(tables.iter().map(|table| &table.name))), ("format", Arc::new(formats))])
     }
@@ -50,12 +55,11 @@ impl Session {
             return Err(Error::invalid(format!("catalog {name} is built in, and has no connection to test")));
         };
         self.check_manages(&catalog, "test")?;
-        let steps = catalog.test(&self.notify).await;
-        let message = |step: &Step| step.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "));
+        let steps = catalog.test(&self.notify).await.steps;
         batch_of([
             ("step", texts(steps.iter().map(|step| step.name))),
             ("ok", Arc::new(steps.iter().map(|step| Some(step.outcome.is_ok())).collect::<BooleanArray>())),
-            ("message", texts(steps.iter().map(message))),
+            ("message", texts(steps.iter().map(Step::message))),
         ])
     }
 
@@ -99,15 +103,18 @@ impl Planning {
         let is_derived = parts.iter().any(|part| part.contains('$') || part.eq_ignore_ascii_case(INFORMATION_SCHEMA));
         match if is_derived { None } else { Some(session.locate_table(&parts).await?) } {
             Some((Mounted::External(catalog), name)) => {
-                let (name, entry) = catalog.load(&name, Purpose::Describe, &session.notify).await?;
-                ColumnDescription::of_entry(entry)
+                let (name, entry) = match catalog.load(&name, Purpose::Describe, &session.notify).await {
+                    Ok(loaded) => loaded,
+                    Err(error) => {
+                        return Listing::from(Mounted::External(catalog)).recall_columns(session, &name, error);
+                    }
+                };
+                describe::of_entry(entry)
                     .await
                     .map_err(|error| error.context(format!("table {}.{name}", catalog.name())))
             }
-            Some((Mounted::Scratch, name)) => {
-                ColumnDescription::all_of(&session.scratch_table(&name.name)?.1.definition)
-            }
-            _ => Ok(ColumnDescription::from_arrow(
+            Some((Mounted::Scratch, name)) => describe::of_iceberg(&session.scratch_table(&name.name)?.1.definition),
+            _ => Ok(describe::of_arrow(
                 &self
                     .open_table(&TableRequest { parts, arguments: Vec::new(), is_function: false })
                     .await?

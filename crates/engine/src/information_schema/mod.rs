@@ -17,9 +17,10 @@ use lakemoor_core::{Error, Namespace, Result, names};
 use lakemoor_scan::external;
 
 use self::walk::Walk;
+use crate::ColumnDescription;
 use crate::Session;
 use crate::catalogs::Mounted;
-use crate::describe::ColumnDescription;
+use crate::listing::Listing;
 use crate::scratch::memory_table;
 use crate::system::{batch_of, texts};
 
@@ -37,27 +38,32 @@ const VIEWS: [(&str, Depth); 3] =
 /// A catalog, a schema, a table or a column, depending on how far it is filled in.
 #[derive(Clone)]
 struct Item {
-    catalog: Mounted,
-    namespace: Namespace,
-    table: ListedTable,
-    column: Option<(usize, ColumnDescription)>,
+    catalog: Listing,
+    namespace: Arc<Namespace>,
+    table: Arc<ListedTable>,
+    /// A position, and all the table's columns.
+    column: Option<(usize, Arc<[ColumnDescription]>)>,
     /// Its name comes from a filter and not from a listing, so it may not exist.
     is_guess: bool,
 }
 
 impl Item {
-    fn of_catalog(catalog: &Mounted) -> Self {
+    fn of_catalog(catalog: &Listing) -> Self {
         Self {
             catalog: catalog.clone(),
-            namespace: Namespace(Vec::new()),
-            table: ListedTable::default(),
+            namespace: Namespace(Vec::new()).into(),
+            table: Arc::default(),
             column: None,
             is_guess: false,
         }
     }
 
+    fn column(&self) -> Option<&ColumnDescription> {
+        self.column.as_ref().and_then(|(position, all)| all.get(*position))
+    }
+
     fn table_type(&self) -> &'static str {
-        match self.catalog {
+        match self.catalog.catalog {
             Mounted::External(_) if self.table.format == Some(TableFormat::View) => "VIEW",
             Mounted::External(_) => "BASE TABLE",
             Mounted::Scratch => "LOCAL TEMPORARY",
@@ -86,17 +92,16 @@ impl Session {
         let schema = &view.batch(&[])?.schema();
         let walk = Walk { session: self, view, schema, filters: Vec::new(), wanted, detail: Detail::Formats };
         let mut all = Vec::<Listed>::new();
-        for item in walk.items(&self.catalogs()).await? {
+        for item in walk.items(&self.catalogs().into_iter().map(Listing::from).collect::<Vec<_>>()).await? {
             if item.column.as_ref().is_none_or(|(position, _)| *position == 0) {
                 all.push(Listed {
                     catalog: item.catalog.name().to_owned(),
                     schema: item.namespace.to_string(),
                     table_type: item.table_type(),
-                    table: item.table.name,
-                    columns: Vec::new(),
+                    table: item.table.name.clone(),
+                    columns: item.column.map_or(Vec::new(), |(_, all)| all.to_vec()),
                 });
             }
-            all.last_mut().into_iter().zip(item.column).for_each(|(table, (_, column))| table.columns.push(column));
         }
         Ok(all)
     }
@@ -104,7 +109,7 @@ impl Session {
 
 pub(crate) struct InformationSchema {
     session: Arc<Session>,
-    catalogs: Vec<Mounted>,
+    catalogs: Vec<Listing>,
     view: Depth,
     schema: SchemaRef,
 }
@@ -124,7 +129,7 @@ impl Depth {
             (schema, texts(items.iter().map(|item| item.namespace.to_string()))),
         ];
         let described = |text: fn(&ColumnDescription) -> Option<&str>| -> ArrayRef {
-            Arc::new(items.iter().map(|item| text(&item.column.as_ref()?.1)).collect::<StringArray>())
+            Arc::new(items.iter().map(|item| text(item.column()?)).collect::<StringArray>())
         };
         columns
             .extend((self != Self::Schemata).then(|| ("table_name", texts(items.iter().map(|item| &item.table.name)))));
@@ -154,7 +159,7 @@ impl Depth {
 }
 
 impl InformationSchema {
-    pub fn new(session: Arc<Session>, catalogs: Vec<Mounted>, wanted: &str) -> Result<Self> {
+    pub fn new(session: Arc<Session>, catalogs: Vec<Listing>, wanted: &str) -> Result<Self> {
         let Some((_, view)) = names::find("table", wanted, VIEWS, |(name, _)| *name)? else {
             return Err(Error::not_found(format!("table information_schema.{wanted} not found"))
                 .hint("It has schemata, tables and columns."));

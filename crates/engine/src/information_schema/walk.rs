@@ -10,11 +10,12 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 use lakemoor_catalog::{Detail, ListedTable};
 use lakemoor_core::{Error, ErrorKind, Namespace, Result};
+use lakemoor_registry::{is_schemas_own_fault, may_be_tables_own_fault};
 
 use super::{Depth, Item, Wanted};
 use crate::Session;
 use crate::catalogs::Mounted;
-use crate::describe::ColumnDescription;
+use crate::listing::Listing;
 
 const CONCURRENT_REQUESTS: usize = 64;
 /// Up to this many names that a filter spells out are tried directly, in place of a listing.
@@ -39,11 +40,14 @@ pub(super) struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    pub async fn items(&self, catalogs: &[Mounted]) -> Result<Vec<Item>> {
+    pub async fn items(&self, catalogs: &[Listing]) -> Result<Vec<Item>> {
         let mut items = catalogs.iter().map(Item::of_catalog).collect_vec();
         let levels = [Level::Schemas, Level::Tables, Level::Columns];
         for level in levels.into_iter().take(self.view as usize + 1) {
             let parents = self.narrow(items, level as usize)?;
+            if level == Level::Schemas {
+                parents.iter().for_each(|parent| parent.catalog.give_notice_of_age(self.session, None));
+            }
             items = self.descend(&parents, level).await.map_err(|error| match catalogs.len() {
                 1 => error,
                 _ => Error { hint: None, ..error }
@@ -76,8 +80,9 @@ impl Walk<'_> {
     }
 
     /// The few names that the filters allow at this level, if the next level will show which of them exist.
-    fn guesses(&self, catalog: &Mounted, level: Level) -> Option<Vec<String>> {
-        let (Mounted::External(catalog), true) = (catalog, self.view as usize >= level as usize) else { return None };
+    fn guesses(&self, listing: &Listing, level: Level) -> Option<Vec<String>> {
+        let is_worthwhile = listing.snapshot.is_none() && self.view as usize >= level as usize;
+        let (Mounted::External(catalog), true) = (&listing.catalog, is_worthwhile) else { return None };
         let column = self.schema.field(level as usize).name();
         let mut sets = self.filters.iter().flat_map(LiteralGuarantee::analyze);
         let set = sets.find(|set| set.guarantee == Guarantee::In && set.column.name == *column)?;
@@ -118,7 +123,7 @@ impl Walk<'_> {
             if !items.iter().any(|item| item.catalog.name() == table.catalog.name()) {
                 return Err(error.clone());
             }
-            self.session.tables(&table.catalog, &table.namespace, Detail::Names).await?;
+            self.session.tables(&table.catalog.catalog, &table.namespace, Detail::Names).await?;
         }
         for (_, error) in failures.iter().take(MAX_NOTICES) {
             (self.session.notify)(format!("left out of information_schema: {}", error.message));
@@ -143,17 +148,17 @@ impl Walk<'_> {
 
     async fn is_unlisted(&self, item: &Item, level: Level) -> bool {
         if level == Level::Columns
-            && let Ok(tables) = self.session.tables(&item.catalog, &item.namespace, Detail::Names).await
+            && let Ok(tables) = item.catalog.tables(self.session, &item.namespace, Detail::Names).await
         {
             return tables.iter().all(|table| table.name != item.table.name);
         }
-        self.session.namespaces(&item.catalog).await.is_ok_and(|all| !all.contains(&item.namespace))
+        item.catalog.namespaces(self.session).await.is_ok_and(|all| !all.contains(&item.namespace))
     }
 
     async fn children(&self, parent: &Item, level: Level) -> Result<Vec<Item>> {
         let (session, catalog) = (self.session, &parent.catalog);
         let guesses = if level == Level::Columns { None } else { self.guesses(catalog, level) };
-        if let (Mounted::External(catalog), Level::Schemas, Some(_)) = (catalog, level, &guesses) {
+        if let (Mounted::External(catalog), Level::Schemas, Some(_)) = (&catalog.catalog, level, &guesses) {
             // A catalog that cannot be used at all must not pass for one denied schema.
             catalog.connect(&session.notify).await?;
         }
@@ -162,48 +167,30 @@ impl Walk<'_> {
             Level::Schemas => {
                 let all = match guesses {
                     Some(names) => names.into_iter().map(|name| Namespace(vec![name])).collect(),
-                    None => session.namespaces(catalog).await?,
+                    None => catalog.namespaces(session).await?,
                 };
-                all.into_iter().map(|namespace| Item { namespace, ..child.clone() }).collect()
+                all.into_iter().map(|namespace| Item { namespace: namespace.into(), ..child.clone() }).collect()
             }
             Level::Tables => {
                 let all = match guesses {
                     Some(names) => names.into_iter().map(|name| ListedTable::new(name, None)).collect(),
-                    None => session.tables(catalog, &parent.namespace, self.detail).await?,
+                    None => catalog.tables(session, &parent.namespace, self.detail).await?,
                 };
-                all.into_iter().map(|table| Item { table, ..child.clone() }).collect()
+                all.into_iter().map(|table| Item { table: table.into(), ..child.clone() }).collect()
             }
             Level::Columns => {
-                let all = self.columns(parent).await?.into_iter().enumerate();
-                let child =
-                    Item { table: ListedTable::new(parent.table.name.clone(), parent.table.format.clone()), ..child };
-                all.map(|column| Item { column: Some(column), ..child.clone() }).collect()
+                let listed = Some(&*parent.table).filter(|_| !parent.is_guess);
+                let all = catalog.columns(session, &parent.namespace.table(&parent.table.name), listed).await?;
+                (0..all.len()).map(|position| Item { column: Some((position, all.clone())), ..child.clone() }).collect()
             }
         })
-    }
-
-    async fn columns(&self, item: &Item) -> Result<Vec<ColumnDescription>> {
-        let name = &item.table.name;
-        match &item.catalog {
-            Mounted::External(catalog) => {
-                let listed = Some(&item.table).filter(|_| !item.is_guess);
-                let entry = catalog.describe(&item.namespace.table(name), listed, &self.session.notify).await?;
-                let Some(entry) = entry else { return Ok(Vec::new()) };
-                let label = format!("table {}.{}.{name}", catalog.name(), item.namespace);
-                ColumnDescription::of_entry(entry).await.map_err(|error| error.context(label))
-            }
-            Mounted::System => Ok(ColumnDescription::from_arrow(&self.session.system_table(name)?.schema())),
-            Mounted::Scratch => ColumnDescription::all_of(&self.session.scratch_table(name)?.1.definition),
-        }
     }
 }
 
 fn may_be_its_own_fault(error: &Error, level: Level) -> bool {
     match level {
         Level::Schemas => false,
-        Level::Tables => {
-            error.kind == ErrorKind::Denied || error.message.contains("resource link") && !error.is_outage()
-        }
-        Level::Columns => !matches!(error.kind, ErrorKind::Unauthenticated | ErrorKind::Throttled),
+        Level::Tables => is_schemas_own_fault(error),
+        Level::Columns => may_be_tables_own_fault(error),
     }
 }

@@ -79,6 +79,7 @@ impl Lake {
 
 fn session_in(home: &TempDir) -> Arc<Session> {
     let engine = Engine::new(EngineOptions {
+        is_server: false,
         home: home.path().into(),
         config: Config::default(),
         threads: 2,

@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 use self::document::{Document, Entry};
 pub use self::server::{AuthConfig, Limits, OidcConfig, UserConfig};
 use crate::storage_options::{self, BLOCKS, Reader};
-use crate::{CatalogDefinition, CatalogKind, Discovery, PathStorage, Secret, SecretKind};
+use crate::{CatalogDefinition, CatalogKind, Discovery, PathStorage, Schedule, Secret, SecretKind};
 
 const SECTIONS: [&str; 8] = ["catalog", "catalogs", "secrets", "storage", "query", "auth", "attach", "server"];
 
@@ -107,7 +107,9 @@ impl Config {
                 .flatten()
                 .try_for_each(|at| self.add_catalog(at, &at.table()?, None, Some(kind), base))?;
         }
-        if let Some(single) = own.iter().find(|entry| entry.table().is_ok() && !entry.key.ends_with("_storage")) {
+        if let Some(single) =
+            own.iter().find(|entry| entry.table().is_ok() && !entry.key.ends_with("_storage") && entry.key != "refresh")
+        {
             return Err(single
                 .invalid("it is not a block")
                 .hint(format!("Write [[catalog.{0}]] for a kind, or [catalogs.{0}] for a name.", single.name)));
@@ -141,6 +143,10 @@ impl Config {
         table.extend(location_keys.iter().map(|key| option(key, OptionType::Text)).chain(kind.options()));
 
         let mut options = Options::default();
+        let (schedules, entries): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(|entry| entry.key == "refresh");
+        let entries = &entries[..];
+        // Only for the sake of suggestions.
+        table.push(option("refresh", OptionType::Text));
         for entry in entries {
             match storage_block(entry)? {
                 Some((prefix, block)) => set_all(&mut options, &table, &block, &prefix)?,
@@ -162,9 +168,15 @@ impl Config {
         let location = is_located.then(|| required(at, entries, &location_keys)).transpose()?;
         let text = Zeroizing::new(location.map(Entry::text).transpose()?.unwrap_or_default());
         let definition = CatalogDefinition::new(name, kind, &text, options, secret, Some(base));
-        self.catalogs.push(definition.map_err(|error| {
+        let mut definition = definition.map_err(|error| {
             location.filter(|_| error.message.starts_with("the location")).unwrap_or(at).locate(error)
-        })?);
+        })?;
+        if !schedules.is_empty() {
+            let at = required(at, &schedules, &["refresh"])?;
+            definition.schedule =
+                Some(Schedule::new(&options_in(at, Schedule::OPTIONS)?).map_err(|error| at.locate(error))?);
+        }
+        self.catalogs.push(definition);
         Ok(())
     }
 
@@ -252,6 +264,11 @@ fn required<'a, 'e>(at: &Entry<'_>, entries: &'a [Entry<'e>], keys: &[&str]) -> 
 fn storage_block<'a>(entry: &Entry<'a>) -> Result<Option<(String, Vec<Entry<'a>>)>> {
     let block = BLOCKS.into_iter().find(|block| entry.key.strip_prefix(block.prefix) == Some("storage"));
     block.map(|block| Ok((block.prefix.replace('_', "-"), entry.table()?))).transpose()
+}
+
+fn options_in(at: &Entry<'_>, table: &[OptionSpec]) -> Result<Options> {
+    let mut options = Options::default();
+    set_all(&mut options, table, &at.table()?, "").map(|()| options)
 }
 
 fn set_all<'a>(

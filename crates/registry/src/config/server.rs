@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lakemoor_core::options::OptionType::{self, Count, Credential, List, Size, Text, Url};
-use lakemoor_core::options::{OptionSpec, Options, option};
+use lakemoor_core::options::{Options, option};
 use lakemoor_core::{Allowances, Caller, Result, SecretString};
 
 use super::document::Entry;
-use super::{required, set_all};
+use super::{options_in, required};
 use crate::resolve_path;
 
 #[derive(Clone, Debug, Default)]
@@ -31,11 +31,6 @@ pub struct OidcConfig {
     pub user_claim: String,
     pub roles_claim: String,
     pub ca_cert: Option<PathBuf>,
-}
-
-fn options_in(at: &Entry<'_>, table: &[OptionSpec]) -> Result<Options> {
-    let mut options = Options::default();
-    set_all(&mut options, table, &at.table()?, "").map(|()| options)
 }
 
 impl AuthConfig {
