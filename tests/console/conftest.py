@@ -8,6 +8,8 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from tests.console.driver import Console
 from tests.server.probes import HASTY
+from tests.support.fake_rest import FakeRest
+from tests.support.lake import ids, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.served import ADMIN, USERS, Served, serve
 
@@ -45,8 +47,7 @@ def console(page: Page) -> Iterator[Console]:
     yield console
     assert errors == []
     assert [url for url in urls if not url.removeprefix("blob:").startswith(f"{console.origin}/")] == []
-    assert page.context.cookies() == []
-    assert page.evaluate("localStorage.length") == 0
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
 
 
 @pytest.fixture(scope="package")
@@ -56,6 +57,16 @@ def server(tmp_path_factory: pytest.TempPathFactory, dead_url: str) -> Iterator[
         admin.rows("CREATE SCHEMA home.city")
         admin.rows("CREATE TABLE home.city.stations AS SELECT 1 AS id, 'Harbour' AS station_name")
         yield served
+
+
+@pytest.fixture
+def shop(fake: FakeRest) -> FakeRest:
+    """A catalog of two tables: `eu.orders`, with the id 17, and `us.orders`, with 18."""
+    fake.catalog.drop_namespace("s")
+    for schema, number in [("eu", 17), ("us", 18)]:
+        fake.catalog.create_namespace(schema)
+        write(fake.catalog, f"{schema}.orders", ids([number]))
+    return fake
 
 
 @pytest.fixture

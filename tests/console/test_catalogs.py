@@ -17,12 +17,10 @@ TOKEN = "partner-token-5c1e9a"
 
 
 @pytest.fixture
-def partner(console: Console, lakemoor: Lakemoor, fake: FakeRest) -> Iterator[Served]:
+def partner(console: Console, lakemoor: Lakemoor, shop: FakeRest) -> Iterator[Served]:
     """A server with the catalog Partner, whose page is open."""
-    write(fake.catalog, "eu.orders", ids([1]))
-    write(fake.catalog, "us.orders", ids([2]))
     with serve(lakemoor, HASTY) as server:
-        catalog = {"name": "Partner", "type": "iceberg_rest", "location": fake.url, "options": {"token": TOKEN}}
+        catalog = {"name": "Partner", "type": "iceberg_rest", "location": shop.url, "options": {"token": TOKEN}}
         assert server.http(ADMIN).request("POST", "/api/v1/catalogs", json=catalog).status_code == 201
         console.open(server, ADMIN)
         console.go_to("Catalogs")
@@ -53,7 +51,7 @@ class TestRegistered:
         console.field("Read only").select_option("Default")
         assert console.save() == {"options": {"read_only": None}}
 
-    def test_a_stored_credential_can_be_replaced_and_removed(self, console: Console, fake: FakeRest) -> None:
+    def test_a_stored_credential_can_be_replaced_and_removed(self, console: Console, shop: FakeRest) -> None:
         console.link("Edit").click()
         expect(console.field("Token")).to_have_text("stored")
         assert TOKEN not in console.page.content()
@@ -61,7 +59,7 @@ class TestRegistered:
         expect(console.field("Token")).to_be_focused()
         console.field("Token").fill("second-token")
         console.pass_test()
-        assert fake.received("list_namespaces")[-1].headers["Authorization"] == "Bearer second-token"
+        assert shop.received("list_namespaces")[-1].headers["Authorization"] == "Bearer second-token"
         assert console.save() == {"options": {"token": "second-token"}}
 
         console.link("Edit").click()
@@ -82,9 +80,9 @@ class TestRegistered:
             console.pass_test()
             assert console.save() == {"location": other.url, "options": {"token": "other-token"}}
 
-    def test_chosen_schemas_are_refreshed(self, console: Console, fake: FakeRest) -> None:
-        write(fake.catalog, "eu.returns", ids([3]))
-        write(fake.catalog, "us.returns", ids([4]))
+    def test_chosen_schemas_are_refreshed(self, console: Console, shop: FakeRest) -> None:
+        write(shop.catalog, "eu.returns", ids([3]))
+        write(shop.catalog, "us.returns", ids([4]))
         console.button("Refresh").click()
         console.field("Chosen schemas").check()
         expect(console.button("Start refresh")).to_be_disabled()
@@ -113,8 +111,8 @@ class TestRegistered:
         console.field("Repeat").select_option("No schedule")
         assert console.save() == {"refresh": None}
 
-    def test_a_catalog_that_refuses_its_token_does_not_end_the_login(self, console: Console, fake: FakeRest) -> None:
-        fake.intercept("load_table", refuse(401, "NotAuthorizedException", "that token has lapsed"))
+    def test_a_catalog_that_refuses_its_token_does_not_end_the_login(self, console: Console, shop: FakeRest) -> None:
+        shop.intercept("load_table", refuse(401, "NotAuthorizedException", "that token has lapsed"))
         console.go_to("Workbench")
         console.run("SELECT * FROM partner.eu.orders")
         expect(console.alert).to_contain_text("that token has lapsed")

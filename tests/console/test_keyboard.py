@@ -4,14 +4,11 @@ from playwright.sync_api import Locator, expect
 
 from tests.console.driver import Console
 from tests.support.fake_rest import FakeRest
-from tests.support.lake import ids, write
 from tests.support.lakemoor import Lakemoor
 from tests.support.served import ADMIN, serve
 
 
-def test_a_catalog_is_created_queried_and_deleted(console: Console, lakemoor: Lakemoor, fake: FakeRest) -> None:
-    write(fake.catalog, "eu.orders", ids([17]))
-    write(fake.catalog, "us.orders", ids([18]))
+def test_a_catalog_is_created_queried_and_deleted(console: Console, lakemoor: Lakemoor, shop: FakeRest) -> None:
     page, keyboard = console.page, console.page.keyboard
 
     def press(*keys: str) -> None:
@@ -35,7 +32,7 @@ def test_a_catalog_is_created_queried_and_deleted(console: Console, lakemoor: La
         activate(console.link("New catalog"))
         enter(console.field("Name"), "shop")
         enter(console.field("Type"), "Iceberg")
-        enter(console.field("Catalog URL"), f"{fake.url}\n")
+        enter(console.field("Catalog URL"), f"{shop.url}\n")
         console.tab_to(console.field("All schemas"))
         press("ArrowRight")
         console.tab_to(page.get_by_role("listbox"))

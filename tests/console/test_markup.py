@@ -12,7 +12,7 @@ HTML = "<img src=x onerror=alert(1)><marquee>hi"
 
 def shows_as_text(console: Console, times: int = 1) -> None:
     expect(console.text(HTML).nth(times - 1)).to_be_visible()
-    expect(console.page.locator("main img, marquee")).to_have_count(0)
+    expect(console.page.locator("[onerror], marquee")).to_have_count(0)
 
 
 def test_in_the_workbench(workbench: Console) -> None:
