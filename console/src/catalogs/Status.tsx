@@ -1,6 +1,6 @@
 import { fetchLog, refreshCatalog } from '../api/catalogs';
 import type { Catalog, Run } from '../api/types';
-import { formatNumber } from '../format';
+import { countOf, formatNumber } from '../format';
 import { saveFile } from '../save-file';
 import { Badge } from '../ui/Badge';
 import { Button } from '../ui/Button';
@@ -18,13 +18,13 @@ export function Status({ catalog }: { catalog: Catalog }) {
 
 function Progress({ schemas, schemas_done, tables, tables_done }: Run['progress']) {
   const [done, all, noun] =
-    schemas_done < schemas || !tables ? [schemas_done, schemas, 'schemas'] : [tables_done, tables, 'tables'];
+    schemas_done < schemas || !tables ? [schemas_done, schemas, 'schema'] : [tables_done, tables, 'table'];
   if (!all) return <span class="help">Listing schemas</span>;
   return (
     <>
       <progress aria-label="Refresh progress" value={done} max={all} />
       <span class="help">
-        {formatNumber(done)} of {formatNumber(all)} {noun}
+        {formatNumber(done)} of {countOf(all, noun)}
       </span>
     </>
   );

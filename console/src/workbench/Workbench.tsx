@@ -55,9 +55,9 @@ export function Workbench({ user, isShown }: { user: string; isShown: boolean })
     <main
       class="workbench"
       hidden={!isShown}
-      aria-label="Workbench"
       style={{ '--tree-width': px(treeWidth), '--editor-height': px(editorHeight) }}
     >
+      <h1 class="unseen">Workbench</h1>
       <CatalogTree model={tree} onInsert={(name) => editor?.insertName(name)} />
       <Splitter
         label="Width of the tree"

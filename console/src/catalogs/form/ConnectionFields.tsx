@@ -27,6 +27,7 @@ export function ConnectionFields({ connection, onChange }: Props) {
   const { type, saved } = connection;
   const [fields, logins] = [fieldsOf(connection), loginsOf(type)];
   const isOfLogin = (field: OptionField) => field.group === SHARED_SECRET || !type.fields.includes(field);
+  const loginFirst = fields.toSorted((a, b) => Number(isOfLogin(b)) - Number(isOfLogin(a)));
   const open = fields.filter(({ group }) => !(group in FOLDS));
   const inputs = (some: OptionField[]) =>
     some.map((field) => <OptionInput key={field.key} field={field} connection={connection} onChange={onChange} />);
@@ -52,7 +53,7 @@ export function ConnectionFields({ connection, onChange }: Props) {
         {inputs(open.filter((field) => !isOfLogin(field)))}
       </div>
       {logins.length > 0 && (
-        <div class="fields">
+        <div class="fields credentials">
           <SelectField
             label="Credentials"
             options={[['', 'None, or the server’s own'], ...logins.map((login) => [login.type, login.title] as const)]}
@@ -67,7 +68,7 @@ export function ConnectionFields({ connection, onChange }: Props) {
       )}
       <div class="folds">
         {Object.entries(FOLDS).map(([group, title]) => {
-          const members = fields.filter((field) => field.group === group);
+          const members = loginFirst.filter((field) => field.group === group);
           const isNeeded = members.some(
             ({ key, required }) => required || connection.values[key] || fateOf(connection, key),
           );

@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { capitalized } from '../../format';
 import { Button } from '../../ui/Button';
 import { ProblemCallout } from '../../ui/Callout';
@@ -8,7 +9,7 @@ function verdictOf({ isRunning, isOutdated, isNeeded, report }: ConnectionTest):
   if (isRunning) return ['muted', 'Testing…'];
   if (isOutdated && isNeeded) return ['muted', 'The connection has changed since the last test.'];
   if (isOutdated || !report)
-    return ['muted', isNeeded ? 'Nothing is saved by a test.' : 'The connection is unchanged, so it needs no test.'];
+    return ['muted', isNeeded ? 'A test saves nothing.' : 'The connection is unchanged, so it needs no test.'];
   return report.ok ? ['verdict good', 'The test passed.'] : ['verdict error', 'The test failed.'];
 }
 
@@ -16,6 +17,10 @@ export function TestPanel({ test }: { test: ConnectionTest }) {
   const [tone, verdict] = verdictOf(test);
   // The cause of a failure stays in view while it is being corrected, but an old pass would mislead.
   const steps = test.isOutdated && test.report?.ok ? undefined : test.report?.steps;
+  const list = useRef<HTMLOListElement>(null);
+  useLayoutEffect(() => {
+    list.current?.scrollIntoView({ block: 'nearest' });
+  }, [test.report]);
   return (
     <>
       <div class="row">
@@ -28,7 +33,7 @@ export function TestPanel({ test }: { test: ConnectionTest }) {
       </div>
       <ProblemCallout problem={test.problem} />
       {steps && (
-        <ol class="steps" aria-label="Steps of the test">
+        <ol ref={list} class="steps" aria-label="Steps of the test">
           {steps.map(({ name, ok, message }) => (
             <li key={name} class={ok ? 'good' : 'error'}>
               <span role="img" aria-label={ok ? 'Passed' : 'Failed'}>
