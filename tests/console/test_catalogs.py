@@ -92,6 +92,14 @@ class TestRegistered:
         console.button("Details").first.click()
         expect(console.field("Added tables")).to_have_text("us.returns")
 
+    def test_a_broken_table_is_a_warning_in_the_history(self, console: Console, shop: FakeRest) -> None:
+        shop.intercept("load_table", refuse(400, "BadRequestException", "<b>torn</b> metadata"))
+        console.button("Refresh").click()
+        console.button("Start refresh").click()
+        expect(console.text("warning")).to_be_visible()
+        console.button("Details").first.click()
+        expect(console.text("<b>torn</b> metadata")).to_be_visible()
+
     def test_a_schedule_comes_back_as_it_was_entered(self, console: Console) -> None:
         console.link("Edit").click()
         console.field("Repeat").select_option("Cron expression")

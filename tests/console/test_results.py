@@ -4,11 +4,12 @@ import csv
 import io
 import json
 from decimal import Decimal
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.console.driver import Console
-from tests.server.probes import audit
+from tests.server.probes import NOTICE, audit
 from tests.support.served import Served
 from tests.support.testbed import unique
 
@@ -66,10 +67,12 @@ def test_only_the_columns_in_view_are_drawn(workbench: Console) -> None:
     assert workbench.cells.count() < 50
 
 
-def test_a_result_beyond_the_cap_is_stopped_and_says_so(workbench: Console, server: Served) -> None:
-    name = unique("c")
-    workbench.run(f"SELECT n AS {name} FROM range(1000000000000) AS t (n)")
+def test_a_result_beyond_the_cap_is_stopped_and_says_so(workbench: Console, server: Served, tmp_path: Path) -> None:
+    name, file = unique("c"), tmp_path / "titled.csv"
+    file.write_text("Sales report\nExported on Monday, by Ana\n\nid,name,price\n1,a,2.5\n2,b,3.5\n")
+    workbench.run(f"SELECT id AS {name} FROM read_csv('{file}') UNION ALL FROM range(1000000000000)")
     expect(workbench.output).to_contain_text("This is not the whole result")
+    expect(workbench.output).to_contain_text(NOTICE)
     assert audit(server, name)["state"] == "cancelled"
     workbench.button("Download as CSV").click()
     download = workbench.download("Download the first 1,000,000 rows")

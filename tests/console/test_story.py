@@ -13,7 +13,8 @@ from tests.support.testbed import S3, unique
 
 def test_a_catalog_from_its_first_test_to_its_deletion(console: Console, lakemoor: Lakemoor, dead_url: str) -> None:
     hive, s3, page = kinds.hms(), S3.of("S3"), console.page
-    sales, hidden = hive.new_schema("sales"), hive.new_schema("hidden")
+    # The connection test reads from the first schemas, which must not be those that other tests have damaged.
+    sales, hidden = hive.new_schema("a0_sales"), hive.new_schema("hidden")
     history = page.get_by_role("table", name="History")
 
     def add_table(name: str) -> None:

@@ -64,8 +64,8 @@ class ReplyReader {
   }
 
   start(stoppedAt: 'rows' | 'bytes'): Result {
-    const { columns } = JSON.parse(`${this.envelope}]}`) as Result;
-    return { columns, rows: this.rows.slice(0, MAX_ROWS), notices: [], stoppedAt };
+    const head = JSON.parse(`${this.envelope}]}`) as { columns: Column[]; early_notices?: string[] };
+    return { columns: head.columns, rows: this.rows.slice(0, MAX_ROWS), notices: head.early_notices ?? [], stoppedAt };
   }
 }
 

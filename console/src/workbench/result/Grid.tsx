@@ -88,7 +88,9 @@ export function Grid({ result }: { result: Result }) {
         onKeyDown={onKeyDown}
       >
         <div class="grid-header" role="row" aria-rowindex={1} style={{ height: px(HEADER_HEIGHT) }}>
-          <div class="gutter" role="columnheader" aria-label="Row" aria-colindex={1} />
+          <div class="gutter" role="columnheader" aria-colindex={1}>
+            <span class="unseen">Row</span>
+          </div>
           {shownColumns.map((column) => (
             <div
               key={column}
