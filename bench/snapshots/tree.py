@@ -56,6 +56,7 @@ def measure_tree(ours: Lakemoor, tables: list[Table], latency: float) -> Tree:
         start = time.perf_counter()
         with serve_catalog(ours, home, catalog) as server, closing(Console(server)) as console:
             tree.restart = time.perf_counter() - start + _time(console, turns[0]["browse tables"])
+            _time(console, turns[0]["browse columns"])  # they must have been stored too
             tree.restarted_bytes = server.child.resident_bytes()
         if catalog.requests != before:
             raise EngineError(f"it made {catalog.requests - before} requests to the catalog after the refresh")

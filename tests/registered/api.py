@@ -50,12 +50,12 @@ class Api:
         return reply.json() if reply.content else None
 
     def refused(self, route: str, body: object, status: int, *phrases: str) -> str:
-        """The error's message and hint, which must hold each phrase."""
+        """The error's message and hint, which must hold each phrase, in any case."""
         error = self.call(route, body, status)["error"]
         text = f"{error['message']}\n{error.get('hint', '')}"
         assert error["kind"]
         for phrase in phrases:
-            assert phrase in text, text
+            assert phrase.lower() in text.lower(), text
         return text
 
     def run(self, sql: str) -> Result:

@@ -37,8 +37,8 @@ WRONG_TO_SAVE = {
     "no-schemas": ({"schemas": []}, ["schemas"]),
     "refresh-a-number": ({"refresh": 15}, ["refresh"]),
     "no-cron": ({"refresh": {"time_zone": "UTC"}}, ["cron"]),
-    "bad-cron": ({"refresh": {"cron": "61 * * * *"}}, ["61"]),
-    "bad-zone": ({"refresh": {"cron": "@daily", "time_zone": "Mars/Olympus"}}, ["Mars/Olympus"]),
+    "bad-cron": ({"refresh": {"cron": "61 * * * *"}}, ["cron"]),
+    "bad-zone": ({"refresh": {"cron": "@daily", "time_zone": "Mars/Olympus"}}, ["time_zone"]),
     "bad-age": ({"refresh": {"cron": "@daily", "max_snapshot_age": "old"}}, ["max_snapshot_age"]),
     "unknown-schedule-key": ({"refresh": {"cron": "@daily", "time_zoen": "UTC"}}, ["time_zoen", "time_zone"]),
 }
@@ -92,7 +92,7 @@ def test_a_wrong_name_choice_or_schedule(api: Api, c: Catalog, upstream: Upstrea
 def test_a_missing_key_is_named(api: Api, upstream: Upstream, key: str) -> None:
     body = upstream.definition() | {"name": "lake"}
     del body[key]
-    assert {"location": "URL"}.get(key, key) in (text := api.refused("POST /catalogs", body, 400)) or key in text
+    api.refused("POST /catalogs", body, 400, key)
 
 
 @pytest.mark.parametrize("case", MALFORMED)

@@ -106,7 +106,7 @@ def test_completion(ana: Api) -> None:
     assert complete(ana, f"{start}.sales.or") == [f"{start}.sales.orders", f"{start}.sales.orders_2024"]
     assert f'{start}."Odd <b>"' in complete(ana, f"{start}.")
     assert 'SELECT "Customer Key"' in complete(ana, "SELECT cu", " FROM my_lake.sales.orders")
-    assert 'FROM "My Lake"' in complete(ana, "FROM my") or "FROM my_lake" in complete(ana, "FROM my")
+    assert 'FROM "My Lake"' in complete(ana, "FROM my")
     assert "select" in [text.lower().strip() for text in complete(ana, "sel")]
     assert complete(ana, "SELECT * FROM absent.s.") == []
 

@@ -84,7 +84,7 @@ def test_a_new_catalog_has_every_field_and_a_first_run(api: Api, upstream: Upstr
     assert start <= moment(run["started_at"]) <= moment(run["finished_at"]) <= now()
     assert changes(run) == {"added": ["eu.a", "s.t"], "added_schemas": ["eu", "s"]}
     assert {key: shown["last_refresh"][key] for key in ("id", "counts")} == {"id": run["id"], "counts": run["counts"]}
-    assert not shown["last_refresh"].get("changes")
+    assert changes(shown["last_refresh"]) == {}
 
 
 def test_what_is_left_out_is_null(c: Catalog) -> None:
@@ -111,6 +111,10 @@ def test_schemas_that_were_not_chosen_are_out_of_reach(api: Api, upstream: Upstr
     catalog = api.register(upstream.definition(), schemas=["eu"])
     assert catalog.schemas() == ["eu", "eu.north"]
     assert catalog.unreadable()["kind"] == "not_found"
+
+
+def test_a_chosen_schema_must_exist(api: Api, upstream: Upstream) -> None:
+    api.refused("POST /catalogs", upstream.definition() | {"name": "lake", "schemas": ["s", "absent"]}, 400, "absent")
 
 
 def test_read_only_is_kept(api: Api, upstream: Upstream) -> None:

@@ -59,8 +59,15 @@ def test_some_changes_need_no_metastore(c: Catalog, upstream: Upstream) -> None:
     upstream.requests.clear()
     for change in ({"name": "renamed"}, {"options": {"read_only": True}}, {"options": {"max_staleness": "1m"}}):
         assert c.edit(**change)["snapshot"] == snapshot
-    assert c.edit(refresh=distant())["snapshot"] == snapshot
-    assert (upstream.requests, c.tables()) == ([], ["t"])
+    assert upstream.requests == []
+    assert (c.edit(refresh=distant())["snapshot"], c.tables()) == (snapshot, ["t"])
+
+
+def test_a_first_schedule_starts_a_run_that_serves_outages(c: Catalog, upstream: Upstream) -> None:
+    c.edit(refresh=distant())
+    c.edit(refresh=distant(time_zone="Asia/Tokyo"))
+    upstream.go_down()
+    assert (c.triggers(), c.read().values) == (["create", "edit"], [1, 2])
 
 
 def test_read_only_and_staleness_reach_open_sessions(c: Catalog, upstream: Upstream) -> None:

@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.registered.api import Catalog, changes, started
+from tests.registered.api import Api, Catalog, changes, started
 from tests.registered.leaks import assert_nowhere
 from tests.support.connection import Connection
-from tests.support.kinds import KINDS
+from tests.support.kinds import KINDS, glue
 from tests.support.lake import ids, write
 from tests.support.lakemoor import Lakemoor
 
@@ -51,3 +51,14 @@ def test_from_the_first_test_to_a_restart(lakemoor: Lakemoor, tmp_path: Path, ki
         with started(lakemoor, **connection.environment) as api:
             catalog = Catalog(api, catalog.id)
             assert (catalog.tables(schema), catalog.read(f"{schema}.u").values) == (["t", "u"], [3])
+
+
+def test_a_role_reaches_another_accounts_glue(api: Api) -> None:
+    service = glue()
+    schema = service.new_schema()
+    role = {"ROLE_ARN": "arn:aws:iam::210987654321:role/partner", "EXTERNAL_ID": "agreed"}
+    other = api.register(service.connection.having(**role).definition())
+    assert (schema in other.schemas(), other.get()["options"]["role_arn"]) == (False, role["ROLE_ARN"])
+    assert (
+        schema in api.call(f"POST {other.path}/test", {"options": dict.fromkeys(role), "schemas": [schema]})["schemas"]
+    )

@@ -109,8 +109,8 @@ def test_the_snapshot_lists_what_the_metastore_would(c: Catalog, upstream: Upstr
         "SHOW SCHEMAS FROM {}",
         "SHOW TABLES FROM {}.s",
         "SHOW TABLES FROM {}.EU.north",
-        "SELECT * EXCLUDE (table_catalog) FROM {}.information_schema.tables ORDER BY ALL",
-        "SELECT * EXCLUDE (table_catalog) FROM {}.information_schema.columns ORDER BY ALL",
+        "SELECT * EXCLUDE (table_catalog) FROM {}.information_schema.tables ORDER BY 1, 2",
+        "SELECT * EXCLUDE (table_catalog) FROM {}.information_schema.columns ORDER BY 1, 2, 3",
     ):
         assert c.api.http.rows(sql.format(c)) == c.api.http.rows(sql.format("live")) != []
 

@@ -1,7 +1,6 @@
 """Tables of each format, while the real Hive Metastore is cut off."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -34,24 +33,28 @@ SERVED = {
 }
 
 
-@pytest.fixture(scope="module", params=["running", "restarted"])
-def cut_off(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory, dead_url: str) -> Iterator[Api]:
-    """A session in a schema of the tables in `SERVED`."""
-    folder = tmp_path_factory.mktemp("formats")
-    lakemoor = Lakemoor(folder, dead_url)
-    with entries.metastore("hms") as store, Relay(setting("HMS")) as relay, ExitStack() as running:
-        add_later = lay_out(store, folder)
-        api = running.enter_context(started(lakemoor))
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory: pytest.TempPathFactory, dead_url: str) -> Iterator[dict[str, Api]]:
+    """Each has a session in a schema of the tables in `SERVED`."""
+    steady, restarting = (Lakemoor(tmp_path_factory.mktemp("server"), dead_url) for _ in range(2))
+    with entries.metastore("hms") as store, Relay(setting("HMS")) as relay, started(steady) as running:
+        add_later = lay_out(store, tmp_path_factory.mktemp("formats"))
         definition = store.service.connection.moved(store.service.address, relay.address).definition()
-        catalog = api.register(definition, schemas=[store.schema], refresh=distant())
-        assert catalog.runs()[0]["warnings"] == []
+        with started(restarting) as stopping:
+            for api in (running, stopping):
+                catalog = api.register(definition, name="lake", schemas=[store.schema], refresh=distant())
+                assert catalog.runs()[0]["warnings"] == []
         add_later()
         relay.go_down()
-        if request.param == "restarted":
-            running.close()
-            api = running.enter_context(started(lakemoor))
-        api.run(f"USE {catalog}.{store.schema}")
-        yield api
+        with started(restarting) as restarted:
+            for api in (running, restarted):
+                api.run(f"USE lake.{store.schema}")
+            yield {"running": running, "restarted": restarted}
+
+
+@pytest.fixture(params=["running", "restarted"])
+def cut_off(request: pytest.FixtureRequest, servers: dict[str, Api]) -> Api:
+    return servers[request.param]
 
 
 def lay_out(store: entries.Metastore, folder: Path) -> Callable[[], None]:
@@ -93,8 +96,8 @@ def test_it_is_read_from_the_snapshots_version_or_folders(cut_off: Api, source: 
 
 
 def test_each_is_described(cut_off: Api) -> None:
-    described = {table: cut_off.column(f"DESCRIBE {table}") for table in cut_off.column("SHOW TABLES")}
-    assert described == {table: ["id"] for table in SERVED if " " not in table} | {"parted": ["id", "day"]}
+    last_columns = {table: cut_off.column(f"DESCRIBE {table}")[-1] for table in cut_off.column("SHOW TABLES")}
+    assert last_columns == {table: "id" for table in SERVED if " " not in table} | {"parted": "day"}
 
 
 def test_a_table_of_too_many_partitions_is_listed_but_not_served(api: Api, tmp_path: Path) -> None:

@@ -196,6 +196,33 @@ def test_a_table_that_is_known_to_be_gone_stays_gone(scheduled: Catalog, upstrea
     scheduled.unreadable("in repair")
 
 
+def test_a_table_that_was_made_anew_does_not_give_its_old_rows(scheduled: Catalog, upstream: Upstream) -> None:
+    scheduled.api.run(f"DROP TABLE {scheduled}.s.t")
+    scheduled.api.run(f"CREATE TABLE {scheduled}.s.t AS SELECT 7 AS id")
+    upstream.go_down()
+    reply = scheduled.api.http.post(scheduled.query())
+    assert reply.json()["rows"] == [[7]] if reply.ok else "in repair" in reply.text
+
+
+def test_a_denial_during_a_run_is_not_forgotten_when_that_ends(scheduled: Catalog, upstream: Upstream) -> None:
+    with upstream.holding("load_table") as until_reached:
+        scheduled.start_refresh()
+        until_reached()
+        upstream.override("/tables/t", FORBIDDEN)
+        scheduled.unreadable("ask the owner")
+    scheduled.settle(2)
+    upstream.go_down()
+    scheduled.unreadable("in repair")
+
+
+@pytest.mark.parametrize("path", ["/tables/t", "/s/tables"], ids=["table", "schema"])
+def test_what_a_run_was_denied_is_not_served(scheduled: Catalog, upstream: Upstream, path: str) -> None:
+    upstream.override(path, FORBIDDEN)
+    assert scheduled.refresh()["warnings"]
+    upstream.go_down()
+    scheduled.unreadable("in repair")
+
+
 def test_a_table_whose_scans_the_catalog_plans_is_not_served(scheduled: Catalog, upstream: Upstream) -> None:
     upstream.access = lambda _: {"config": {"scan-planning-mode": "server"}}
     scheduled.refresh()

@@ -63,6 +63,16 @@ def test_cancelling_the_statement_leaves_the_run_going(c: Catalog, upstream: Ups
     assert (c.settle(2)["status"], c.tables()) == ("succeeded", ["t", "u"])
 
 
+@pytest.mark.parametrize("method", ["PATCH", "DELETE"])
+def test_the_statement_ends_when_its_catalog_is_changed(c: Catalog, upstream: Upstream, method: str) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        with upstream.holding("load_table") as until_reached:
+            waiting = pool.submit(Api(c.api.server).http.post, f"REFRESH CATALOG {c}")
+            until_reached()
+            assert c.api.send(f"{method} {c.path}", {"options": {"warehouse": "other"}}).ok
+        assert waiting.result().status_code < 500, waiting.result().text
+
+
 def test_a_stuck_run_holds_up_nothing_else(c: Catalog, upstream: Upstream, elsewhere: Upstream) -> None:
     upstream.add("a.new", "z.slow")
     with upstream.holding("load_table", "/slow") as until_reached:

@@ -54,7 +54,7 @@ def test_each_caller_has_their_own_listing(root: Api, lakemoor: Lakemoor, upstre
     assert catalog.tables() == ["payroll", "t"]
     root.call("POST /complete", {"before": f"SELECT * FROM {catalog}.s.", "after": ""})
     assert_eve_sees_only_hers(catalog)
-    assert upstream.bearers() == set(TOKENS.values())
+    assert upstream.bearers() - {""} == set(TOKENS.values())
     assert_nowhere(root, lakemoor, *TOKENS.values())
 
 

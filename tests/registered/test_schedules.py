@@ -22,6 +22,12 @@ INTERVALS = {
 }
 
 
+@pytest.fixture
+def c(api: Api, upstream: Upstream) -> Catalog:
+    """It has a schedule already, since gaining one starts a run."""
+    return api.register(upstream.definition(), refresh=distant())
+
+
 def scheduled(catalog: Catalog, status: str) -> list[Json]:
     return [run for run in catalog.runs() if (run["trigger"], run["status"]) == ("scheduled", status)]
 
@@ -89,18 +95,17 @@ def test_a_failed_run_is_tried_again_at_each_next_time(c: Catalog, upstream: Ups
 def test_times_that_pass_during_a_run_do_not_pile_up(c: Catalog, upstream: Upstream) -> None:
     schedule, times = soon(1, 2, 3)
     with upstream.holding("load_table") as until_reached:
-        c.start_refresh()
-        until_reached()
         c.api.call(f"PATCH {c.path}", {"refresh": schedule})
+        until_reached()
         sleep_until(times[-1] + timedelta(seconds=0.3))
-        assert c.triggers() == ["create", "manual"]
+        assert c.triggers() == ["create", "scheduled"]
     c.settle(2)
-    assert c.triggers().count("scheduled") <= 1
+    assert c.triggers().count("scheduled") <= 2
 
 
 def test_missed_runs_become_one_at_the_start(lakemoor: Lakemoor, upstream: Upstream) -> None:
     with started(lakemoor) as api:
-        catalog, (schedule, times) = api.register(upstream.definition()), soon(1, 2, 3)
+        catalog, (schedule, times) = api.register(upstream.definition(), refresh=distant()), soon(1, 2, 3)
         catalog.edit(refresh=schedule)
         kill(api)
     upstream.add("s.u")

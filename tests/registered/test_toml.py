@@ -6,6 +6,7 @@ from tests.registered.leaks import assert_nowhere
 from tests.registered.upstream import Upstream
 from tests.support.connection import Connection, toml_table
 from tests.support.lakemoor import Lakemoor
+from tests.support.served import FREE_PORTS
 
 
 def test_it_is_shown_without_its_credentials_and_cannot_be_changed(lakemoor: Lakemoor, upstream: Upstream) -> None:
@@ -24,8 +25,8 @@ def test_it_is_shown_without_its_credentials_and_cannot_be_changed(lakemoor: Lak
         assert (shown["options"]["warehouse"], upstream.requests) == ("sales", [])
 
         catalog = Catalog(api, "my-lake")
-        catalog.refuses({"schemas": ["s"]}, 409, "toml")
-        api.refused(f"DELETE {catalog.path}", None, 409, "toml")
+        catalog.refuses({"schemas": ["s"]}, 409, "configuration file")
+        api.refused(f"DELETE {catalog.path}", None, 409, "configuration file")
         api.refused("POST /catalogs", upstream.definition() | {"name": "my lake"}, 409)
         assert api.call(f"POST {catalog.path}/test")["ok"]
         catalog.refresh()
@@ -95,8 +96,7 @@ def test_a_wrong_schedule_is_reported_with_its_place(lakemoor: Lakemoor, upstrea
 def test_a_file_that_takes_a_registered_id_is_reported(lakemoor: Lakemoor, upstream: Upstream) -> None:
     with started(lakemoor) as api:
         api.register(upstream.definition(), name="My Lake")
-    with started(lakemoor, upstream.toml("my_lake")) as api:
-        assert api.ids() == ["my-lake"]
-        assert "my-lake" in api.server.log_file.read_text() or "My Lake" in api.server.log_file.read_text()
+    lakemoor.configure(upstream.toml("my_lake"))
+    lakemoor.command("serve", *FREE_PORTS, timeout=10).failed("my_lake", "registered")
     with started(lakemoor) as api:
         assert Catalog(api, "my-lake").get()["origin"] == "registered"
