@@ -125,6 +125,10 @@ impl Options {
         if let Value::Number(number) = self.0.get(key)? { Some(*number) } else { None }
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().filter_map(|key| self.text(key))
+    }
+
     pub fn remove(&mut self, key: &str) {
         self.0.remove(key);
     }

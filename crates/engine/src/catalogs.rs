@@ -105,17 +105,18 @@ impl Session {
     /// Like [`Self::locate_schema`], but a lone name that is no schema of the current catalog may be a catalog.
     /// The namespace is then `None`.
     pub(crate) async fn locate_schema_or_catalog(&self, parts: &[String]) -> Result<(Mounted, Option<Namespace>)> {
-        let (current, namespace) = self.locate_schema(parts).await?;
+        let located = self.locate_schema(parts).await;
         if let [name] = parts
             && let Some(catalog) = self.find_catalog(name)?
         {
+            let Ok((current, namespace)) = &located else { return Ok((catalog, None)) };
             let is_own = matches!(catalog, Mounted::External(_));
-            // The current catalog's outage must not cut the way to another.
-            if !is_own || Listing::from(current.clone()).find_namespace(self, &namespace).await.is_err() {
+            // The current catalog's outage, or its deletion, must not cut the way to another.
+            if !is_own || Listing::from(current.clone()).find_namespace(self, namespace).await.is_err() {
                 return Ok((catalog, None));
             }
         }
-        Ok((current, Some(namespace)))
+        located.map(|(current, namespace)| (current, Some(namespace)))
     }
 
     /// Splits a table's name. Schema and table are still as they were typed.

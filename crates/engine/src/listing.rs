@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lakemoor_catalog::{Detail, ListedTable};
-use lakemoor_core::{Error, Namespace, Result, TableName};
-use lakemoor_registry::{ColumnDescription, Snapshot, time_ago};
+use lakemoor_core::{Error, ErrorKind, Namespace, Result, TableName};
+use lakemoor_registry::{ColumnDescription, KnownSchema, Snapshot, time_ago};
 
 use crate::catalogs::Mounted;
 use crate::{Session, describe};
@@ -58,6 +58,7 @@ impl Listing {
     /// `namespace` is exact.
     pub async fn tables(&self, session: &Session, namespace: &Namespace, detail: Detail) -> Result<Vec<ListedTable>> {
         match self.snapshot.as_ref().and_then(|snapshot| snapshot.schema(namespace)) {
+            Some(KnownSchema { refusal: Some(refusal), .. }) => Err(Error::new(ErrorKind::Denied, refusal)),
             Some(known) => Ok(known
                 .tables
                 .iter()

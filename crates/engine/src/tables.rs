@@ -93,7 +93,7 @@ impl Planning {
     }
 
     /// Loads a table's current entry, with its storage requests counted for this statement.
-    pub async fn load(&self, catalog: &NamedCatalog, name: &TableName) -> Result<(TableName, Entry)> {
+    pub async fn load(&self, catalog: &Arc<NamedCatalog>, name: &TableName) -> Result<(TableName, Entry)> {
         let (name, mut entry) = match self.record.control.writes() {
             true => catalog.load(name, Purpose::Data, &self.session.notify).await?,
             false => catalog.load_to_read(name, &self.session.notify).await?,

@@ -97,7 +97,7 @@ impl Session {
     }
 
     /// Whole names come first, then their starts, then other parts, and columns last. Only a snapshot has columns at hand.
-    pub async fn search(&self, catalog: &str, text: &str, limit: usize) -> Result<Vec<Node>> {
+    pub async fn search(&self, catalog: &str, text: &str, limit: usize) -> Result<(Vec<Node>, Option<DateTime<Utc>>)> {
         if text.len() > MAX_SEARCH_BYTES {
             return Err(Error::new(ErrorKind::TooLarge, format!("a search is at most {MAX_SEARCH_BYTES} bytes long")));
         }
@@ -140,6 +140,6 @@ impl Session {
                 table.columns.iter().flat_map(|all| all.iter()).filter(|column| pattern.is_match(&column.name));
             matches.map(move |column| Node::of_column(schema, name, column))
         });
-        Ok(found.into_iter().map(|(_, node)| node).chain(columns).take(limit).collect())
+        Ok((found.into_iter().map(|(_, node)| node).chain(columns).take(limit).collect(), listing.taken_at(None)))
     }
 }

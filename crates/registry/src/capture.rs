@@ -1,6 +1,5 @@
 //! The walk through a catalog that makes a snapshot.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::Utc;
@@ -10,6 +9,7 @@ use itertools::Itertools;
 use lakemoor_catalog::{Detail, Entry, ListedTable, Pinned, Purpose};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName, names};
 
+use crate::snapshot::Amendment;
 use crate::{ColumnDescription, KnownSchema, KnownTable, NamedCatalog, Run, Snapshot};
 
 const CONCURRENT_LISTINGS: usize = 16;
@@ -59,11 +59,17 @@ impl Capture<'_> {
             stream::iter(listings.collect_vec()).buffered(CONCURRENT_LISTINGS).zip(stream::iter(&schemas));
         let mut listed = Vec::new();
         while let Some((tables, schema)) = listings.next().await {
-            let known = tables.is_ok().then(|| Arc::new(KnownSchema { taken_at: now, tables: BTreeMap::new() }));
-            snapshot.schemas.insert(schema.clone(), known);
+            snapshot.schemas.insert(
+                schema.clone(),
+                KnownSchema::empty(now, tables.as_ref().err().map(|error| error.message.clone())),
+            );
             match tables {
                 Ok(tables) => listed.extend(tables.into_iter().map(|table| (schema.table(&table.name), table))),
-                Err(error) if is_schemas_own_fault(&error) => (self.notify)(error.message),
+                Err(error) if is_schemas_own_fault(&error) => {
+                    // At once, since the run may yet fail.
+                    self.catalog.amend(Amendment::SchemaRefused(schema.clone()));
+                    (self.notify)(error.message);
+                }
                 Err(error) => return Err(error),
             }
             report(&|run| {
@@ -88,7 +94,10 @@ impl Capture<'_> {
                 None => (self.notify)(format!("schema {}.{name} not found", self.catalog.name())),
             }
         }
-        Ok(found)
+        let missing = || {
+            Error::not_found(format!("catalog {} has none of the schemas {}", self.catalog.name(), chosen.join(", ")))
+        };
+        if found.is_empty() { Err(missing().hint("Correct the schedule's schemas.")) } else { Ok(found) }
     }
 
     async fn tables(
@@ -115,7 +124,7 @@ impl Capture<'_> {
                     let before = self.previous.and_then(|previous| previous.table(&name)).filter(|_| error.is_outage());
                     let columns = before.map_or(Err(error.message.clone()), |before| before.columns.clone());
                     outage = error.is_outage().then_some(error).or(outage);
-                    Some(Arc::new(KnownTable { format, columns, pinned: None, storage: None }))
+                    Some(Arc::new(KnownTable::unpinned(format, columns)))
                 }
             };
             tables.extend(table.map(|table| (name, table)));
@@ -130,14 +139,23 @@ impl Capture<'_> {
     /// `None` if it is gone.
     pub async fn table(&self, name: &TableName, listed: &ListedTable) -> Result<Option<Arc<KnownTable>>> {
         let (catalog, before) = (self.catalog, self.previous.and_then(|previous| previous.table(name)));
-        let version = listed.metadata_location().map(|location| Pinned::Iceberg(location.to_owned()));
-        if version.is_some() && before.is_some_and(|before| before.pinned == version) {
+        let version = listed.metadata_location().map(str::to_owned);
+        let is_current = |before: &Arc<KnownTable>| {
+            before.version == version && (before.pinned.is_some() || !catalog.definition.bridges_outages())
+        };
+        if version.is_some() && before.is_some_and(is_current) {
             return Ok(before.cloned());
         }
         // Only a load for data shows whether the catalog lets the table be read, and on what terms.
         let mut pins = catalog.definition.bridges_outages();
-        let for_data = match pins && !listed.is_defined() {
-            true => Some(catalog.load_exactly(name, Purpose::Data, self.notify).await),
+        let is_trusted = listed.is_defined() && before.is_some_and(|before| before.pinned.is_some());
+        let for_data = match pins && !is_trusted {
+            true => Some(
+                catalog
+                    .load_exactly(name, Purpose::Data, self.notify)
+                    .await
+                    .inspect_err(|error| catalog.note_refusal(name, error)),
+            ),
             false => None,
         };
         let entry = match for_data {
@@ -152,12 +170,12 @@ impl Capture<'_> {
         let label = |error: Error| error.context(format!("table {}.{name}", catalog.name()));
         let pinned = match pins {
             true => catalog.call(self.notify, |_| Box::pin(Pinned::of(&entry))).await,
-            false => Ok(version),
+            false => Ok(None),
         };
         let pinned = pinned.or_else(|error| if error.is_outage() { Err(label(error)) } else { Ok(None) })?;
         let (format, storage) =
             (listed.format.clone().or(Some(entry.format())), entry.storage().filter(|_| pins).cloned());
         let columns = (self.describe)(entry).await.map_err(label)?;
-        Ok(Some(Arc::new(KnownTable { format, columns: Ok(columns.into()), pinned, storage })))
+        Ok(Some(Arc::new(KnownTable { format, columns: Ok(columns.into()), version, pinned, storage })))
     }
 }

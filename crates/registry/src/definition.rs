@@ -13,6 +13,7 @@ use lakemoor_storage::{
     AwsCredentials, AwsSettings, Cloud, EntraTokens, MetadataCache, Source, Storage, StorageSettings, check_endpoint,
     is_aws_endpoint, local_path,
 };
+use sha2::{Digest, Sha256};
 
 use crate::registration::Registration;
 use crate::storage_options::{Reader, warn_of_half_a_pair, warn_of_half_pairs};
@@ -187,8 +188,8 @@ impl CatalogDefinition {
         if let Service::Unusable(cause) = &self.service { Some(cause) } else { None }
     }
 
-    /// A session must not lead a shared secret to a server or a role of its own choice.
-    fn check_endpoints(&self) -> Result<()> {
+    /// A session or a registration must not lead a shared secret to a server or a role of its own choice.
+    pub(crate) fn check_endpoints(&self) -> Result<()> {
         let Some(Secret { scope: Some(scope), is_shared: true, kind, .. }) = self.secret.as_deref() else {
             return Ok(());
         };
@@ -242,6 +243,15 @@ impl CatalogDefinition {
             (settings.warehouse, settings.prefix) = (Some(name.to_owned()), None);
         }
         other
+    }
+
+    /// Of everything that says who it connects as. `None` if it has no secret, and `shown` says all.
+    pub(crate) fn credentials_digest(&self, shown: &Registration) -> Option<[u8; 32]> {
+        let own = shown.credentials.keys().filter_map(|key| self.options.text(key));
+        let of_secret = self.secret.iter().flat_map(|secret| secret.options.texts());
+        let all = own.chain(of_secret).chain([self.location.expose()]);
+        let digest = all.fold(Sha256::new(), |digest, text| digest.chain_update(text).chain_update([0]));
+        (self.secret.is_some() || !shown.credentials.is_empty()).then(|| digest.finalize().into())
     }
 
     pub(crate) fn exposing_all(mut self) -> Self {

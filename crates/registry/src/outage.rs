@@ -1,5 +1,6 @@
 //! Reading tables from the snapshot while the catalog cannot be reached.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -8,7 +9,7 @@ use lakemoor_core::{Error, ErrorKind, Notify, Result, TableName};
 use tokio::time::timeout;
 
 use crate::snapshot::Amendment;
-use crate::{NamedCatalog, time_ago};
+use crate::{NamedCatalog, Snapshot, time_ago};
 
 /// For a catalog that has just failed to answer. A full time-out for each statement would make it unusable.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -16,48 +17,47 @@ const PATIENCE: Duration = Duration::from_secs(2);
 impl NamedCatalog {
     /// Tells an outage of the catalog from that of one table, or of the storage.
     pub(crate) async fn answers(&self, notify: &Notify) -> bool {
-        let reply = timeout(PATIENCE, self.call(notify, |client| client.namespaces(None))).await;
-        let answers = reply.is_ok_and(|reply| !reply.is_err_and(|error| error.is_outage()));
-        self.upkeep.iter().for_each(|upkeep| upkeep.set_down(!answers));
-        answers
+        !self.call(notify, |client| client.namespaces(None)).await.is_err_and(|error| error.is_outage())
     }
 
     /// Like [`Self::load`] for data, for a statement that only reads.
-    pub async fn load_to_read(&self, wanted: &TableName, notify: &Notify) -> Result<(TableName, Entry)> {
-        let mut live = std::pin::pin!(self.load(wanted, Purpose::Data, notify));
-        let Some(upkeep) = self.upkeep.as_ref().filter(|_| self.definition.bridges_outages()) else {
-            return live.await;
+    pub async fn load_to_read(self: &Arc<Self>, wanted: &TableName, notify: &Notify) -> Result<(TableName, Entry)> {
+        let Some(upkeep) = self.upkeep.clone().filter(|_| self.definition.bridges_outages()) else {
+            return self.load(wanted, Purpose::Data, notify).await;
         };
-        let error = match upkeep.is_down() {
+        let (was_down, catalog, name, tell) = (upkeep.is_down(), self.clone(), wanted.clone(), notify.clone());
+        let live = async move {
+            let outcome = catalog.load(&name, Purpose::Data, &tell).await;
+            let is_down = outcome.as_ref().is_err_and(Error::is_outage)
+                && timeout(PATIENCE, catalog.answers(&tell)).await != Ok(true);
+            upkeep.set_down(is_down);
+            (outcome, is_down)
+        };
+        let outcome = match was_down {
             false => live.await,
-            true => match timeout(PATIENCE, &mut live).await {
-                Ok(outcome) => outcome,
-                Err(_) => {
-                    // The load goes on beside the question, since it may only be slow.
-                    let silence = Error::new(ErrorKind::Unreachable, "it does not answer");
-                    tokio::select! {
-                        outcome = &mut live => outcome,
-                        false = self.answers(notify) => {
-                            return self.recall(wanted, silence.context(format!("cannot load table {}.{wanted}", self.name())), notify).await;
-                        }
-                    }
-                }
-            },
+            // It goes on without us, so that a catalog that is back but slow is heard for the next statement.
+            true => timeout(PATIENCE, tokio::spawn(live)).await.ok().and_then(Result::ok).unwrap_or_else(|| {
+                let message = format!("cannot load table {}.{wanted}: the catalog does not answer", self.name());
+                (Err(Error::new(ErrorKind::Unreachable, message)), true)
+            }),
         };
-        match error {
-            Err(error) if error.is_outage() && !self.answers(notify).await => self.recall(wanted, error, notify).await,
-            outcome => outcome.inspect(|_| upkeep.set_down(false)),
+        match outcome {
+            (Err(outage), true) => self.recall(wanted, outage, notify).await,
+            (outcome, _) => outcome,
         }
     }
 
     /// Keeps an outage from bringing back what the catalog has taken away.
-    pub(crate) fn note_refusal(&self, wanted: &TableName, error: &Error) {
-        let (Some(upkeep), Some(snapshot)) = (&self.upkeep, self.snapshot()) else { return };
-        let is_refusal = !error.is_outage() && error.kind != ErrorKind::Throttled;
-        match snapshot.find_table(wanted).filter(|(_, table, _)| is_refusal && table.pinned.is_some()) {
-            Some(_) if error.kind == ErrorKind::Unauthenticated => upkeep.amend(Amendment::Refused(None)),
-            Some((name, ..)) => upkeep.amend(Amendment::Refused(Some(name))),
-            None => {}
+    pub fn note_refusal(&self, wanted: &TableName, error: &Error) {
+        let is_pinned =
+            |snapshot: Arc<Snapshot>| snapshot.find_table(wanted).is_some_and(|(_, table, _)| table.pinned.is_some());
+        let may_be_pinned =
+            || self.snapshot().is_some_and(is_pinned) || self.upkeep.as_ref().is_some_and(|upkeep| upkeep.is_running());
+        match error.kind {
+            _ if error.is_outage() || !self.definition.bridges_outages() || !may_be_pinned() => {}
+            ErrorKind::Throttled => {}
+            ErrorKind::Unauthenticated => self.amend(Amendment::AllRefused),
+            _ => self.amend(Amendment::TableRefused(wanted.clone())),
         }
     }
 
@@ -87,7 +87,10 @@ impl NamedCatalog {
         };
         let entry =
             pinned.open(storage).await.map_err(|error| refused(&format!("cannot stand in: {}", error.message)))?;
-        notify(format!("catalog {} cannot be reached, so {name} is read as in its snapshot from {age}", self.name()));
+        notify(format!(
+            "catalog {} cannot be reached, so its tables are read as in its snapshot from {age}",
+            self.name()
+        ));
         Ok((name, entry))
     }
 }

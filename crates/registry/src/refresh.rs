@@ -8,6 +8,7 @@ use lakemoor_catalog::{ListedTable, TableFormat};
 use lakemoor_core::{Error, ErrorKind, Namespace, Notify, Result, TableName};
 
 use crate::capture::Capture;
+use crate::shared::audit;
 use crate::snapshot::Amendment;
 use crate::{KnownTable, NamedCatalog, Run, Snapshot, Trigger};
 
@@ -34,6 +35,7 @@ impl NamedCatalog {
         match tokio::time::timeout(LOOKUP_TIME, check).await {
             Ok(Err(error)) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Invalid) => Err(error),
             _ => {
+                audit(user, "refresh_catalog", self);
                 let schemas = (!schemas.is_empty()).then(|| schemas.to_vec());
                 upkeep.request(self, Run::new(Trigger::Manual, Some(user), schemas), Utc::now())
             }
@@ -56,7 +58,7 @@ impl NamedCatalog {
         run.failure.map_or(Ok(()), Err)
     }
 
-    fn amend(&self, amendment: Amendment) {
+    pub(crate) fn amend(&self, amendment: Amendment) {
         self.upkeep.iter().for_each(|upkeep| upkeep.amend(amendment.clone()));
     }
 
@@ -87,7 +89,7 @@ impl NamedCatalog {
         let table = Box::pin(capture.table(name, &listed)).await.unwrap_or_else(|error| {
             let before = self.snapshot().and_then(|snapshot| Some(snapshot.table(name)?.columns.clone()));
             let columns = before.unwrap_or(Err(error.message));
-            Some(Arc::new(KnownTable { format: listed.format, columns, pinned: None, storage: None }))
+            Some(Arc::new(KnownTable::unpinned(listed.format, columns)))
         });
         upkeep.amend(Amendment::Table(name.clone(), table));
     }

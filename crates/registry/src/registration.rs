@@ -247,6 +247,7 @@ impl Registration {
         let location =
             self.credentials.get(LOCATION).and_then(Option::as_ref).map_or(&*self.location, SecretString::expose);
         let mut definition = CatalogDefinition::new(self.name.clone(), kind, location, options, secret, Some(home))?;
+        definition.check_endpoints()?;
         definition.schedule = self.schedule()?;
         Ok(definition)
     }
@@ -263,9 +264,12 @@ impl Registration {
             let keys = given.iter().map(|(key, _)| key).join(", ");
             Error::invalid(format!("the options {keys} belong to different kinds of login")).hint("Keep those of one.")
         })?;
+        if let Some(key) = secret.required_keys().iter().find(|key| given.iter().all(|(own, _)| own != *key)) {
+            return Err(Error::invalid(format!("option \"{}\" needs \"{key}\"", given[0].0)));
+        }
         let mut options = Options::default();
         given.into_iter().try_for_each(|(key, value)| options.set(&secret.options(), key, value))?;
-        Secret::new("in the catalog's options".into(), secret, &options, Some(home))
+        Secret::new("given with the catalog".into(), secret, &options, Some(home))
     }
 
     pub fn to_row(&self, key: &Key) -> Result<Row> {

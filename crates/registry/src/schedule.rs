@@ -58,7 +58,7 @@ impl Schedule {
         }
         // As in Vixie cron, a list of hours names times of day, each of which comes once when clocks change.
         let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let pattern = parser.parse(cron).map_err(|error| invalid(&format!("is not valid: {error}")))?;
+        let pattern = parser.parse(cron).map_err(|error| invalid(&format!("is not valid: {cron:?} ({error})")))?;
         let name = options.text("time_zone").unwrap_or("UTC").trim();
         let zone = TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
             Error::invalid("option \"time_zone\" names no time zone")

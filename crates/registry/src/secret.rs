@@ -115,6 +115,7 @@ pub struct Secret {
     pub(crate) is_shared: bool,
     /// Those that may use a shared one. `None` means all.
     roles: Option<Vec<String>>,
+    pub(crate) options: Options,
     pub(crate) auth: Auth,
     pub storage: PathStorage,
 }
@@ -184,6 +185,7 @@ impl Secret {
             scope,
             is_shared: config_folder.is_some(),
             roles: options.list("roles").map(<[_]>::to_vec),
+            options: options.clone(),
             auth,
             storage: PathStorage::new(source.name, settings),
         })

@@ -120,11 +120,16 @@ impl Registry {
     ) -> Result<Arc<NamedCatalog>> {
         let shown = Registration::describing(&definition);
         let row = Row { is_registered: false, ..shown.to_row(&self.key)? };
-        let shelf = match remembered.extract_if(.., |(_, old)| old.id == row.id).next() {
-            Some((shelf, old)) if old.settings == row.settings => shelf,
+        let digest = definition.credentials_digest(&shown).filter(|_| self.store.is_ok());
+        let stored_digest = |old: &Row| Some(self.key.open(old.credentials.as_ref()?, &old.settings).ok()?.to_vec());
+        let stored = remembered.extract_if(.., |(_, old)| old.id == row.id).next();
+        let shelf = match stored {
+            Some((shelf, old)) if old.settings == row.settings && stored_digest(&old) == digest.map(Vec::from) => shelf,
             outdated => {
                 outdated.iter().try_for_each(|(shelf, _)| shelf.remove())?;
-                self.store.as_ref().map_or(Ok(Shelf::default()), |store| store.add(&row))?
+                // Encrypted, since a plain digest would let a password be guessed.
+                let credentials = digest.map(|digest| self.key.seal(&digest, &row.settings)).transpose()?;
+                self.store.as_ref().map_or(Ok(Shelf::default()), |store| store.add(&Row { credentials, ..row }))?
             }
         };
         self.resume(definition, Origin::Config, shown, shelf)
@@ -148,17 +153,20 @@ impl Registry {
         shelf: Shelf,
     ) -> Result<Arc<NamedCatalog>> {
         let memory = shelf.load()?;
-        let last = memory.runs.iter().find(|run| run.trigger == Trigger::Scheduled || run.schemas.is_none());
+        let last = memory
+            .runs
+            .iter()
+            .find(|run| run.trigger == Trigger::Scheduled || origin == Origin::Registered && run.schemas.is_none());
         let next_at = definition.schedule.as_ref().and_then(|schedule| match last {
             Some(last) => schedule.next_after(last.started_at.min(Utc::now())),
             None => Some(Utc::now()),
         });
         let upkeep = Upkeep::new(registration, shelf, memory, next_at, self.options.describe, Journal::default());
-        Ok(self.mount(definition, origin, upkeep))
+        Ok(self.mount(definition, origin, Arc::new(upkeep)))
     }
 
-    fn mount(&self, definition: CatalogDefinition, origin: Origin, upkeep: Upkeep) -> Arc<NamedCatalog> {
-        Arc::new(NamedCatalog::new(definition, origin, self.options.cache.clone()).kept_by(Some(Arc::new(upkeep))))
+    fn mount(&self, definition: CatalogDefinition, origin: Origin, upkeep: Arc<Upkeep>) -> Arc<NamedCatalog> {
+        Arc::new(NamedCatalog::new(definition, origin, self.options.cache.clone()).kept_by(Some(upkeep)))
     }
 
     fn define(&self, registration: &Registration) -> Result<CatalogDefinition> {
@@ -239,11 +247,13 @@ impl Registry {
         };
         let known = before.and_then(|before| before.schemas.as_deref()).unwrap_or_default();
         if let Some(listed) = &schemas {
-            new.schemas
+            let scheduled = definition
+                .schedule
                 .iter()
-                .flatten()
-                .filter(|name| !known.contains(name))
-                .try_for_each(|name| check_listed(name, listed))?;
+                .filter(|_| old.is_none())
+                .flat_map(|schedule| schedule.schemas.iter().flatten());
+            let chosen = new.schemas.iter().flatten().filter(|name| !known.contains(name));
+            chosen.chain(scheduled).try_for_each(|name| check_listed(name, listed))?;
         }
         let (registry, user) = (self.clone(), caller.name.clone());
         // Once begun, it ends even if the caller goes away, so that the file and the sessions agree.
@@ -286,31 +296,35 @@ impl Registry {
         let _alone = self.changing.lock();
         self.check_free(old.as_ref(), &new)?;
         let row = new.to_row(&self.key)?;
-        let (shelf, memory, journal, trigger) = match &old {
-            None => (self.store.clone()?.add(&row)?, Memory::default(), Journal::default(), Some(Trigger::Create)),
+        let next_at = definition.schedule.as_ref().and_then(|schedule| schedule.next_after(Utc::now()));
+        let upkeep_of = |shelf, memory, journal| {
+            Arc::new(Upkeep::new(new.clone(), shelf, memory, next_at, self.options.describe, journal))
+        };
+        let (upkeep, trigger) = match &old {
+            None => (
+                upkeep_of(self.store.clone()?.add(&row)?, Memory::default(), Journal::default()),
+                Some(Trigger::Create),
+            ),
             Some(old) => {
-                let upkeep = editable(old)?;
-                let (before, gains_a_schedule) =
-                    (&upkeep.registration, definition.bridges_outages() && !old.definition.bridges_outages());
-                upkeep.retire(|shelf, mut memory, was_running| {
-                    let (older, has_other_schemas) = (memory.snapshot.take(), before.schemas != new.schemas);
-                    memory.snapshot =
-                        older.clone().filter(|_| before.connects_like(&new)).map(|snapshot| match has_other_schemas {
-                            true => Arc::new(narrowed(&snapshot, &definition, listed)),
-                            false => snapshot,
-                        });
+                let before = editable(old)?;
+                let (keeps_connection, keeps_schemas) =
+                    (before.registration.connects_like(&new), before.registration.schemas == new.schemas);
+                let gains_a_schedule = definition.bridges_outages() && !old.definition.bridges_outages();
+                before.retire(|shelf, mut memory, was_running| {
+                    let older = memory.snapshot.take();
+                    let kept = older.clone().filter(|_| keeps_connection);
+                    memory.snapshot = kept
+                        .map(|kept| if keeps_schemas { kept } else { Arc::new(narrowed(&kept, &definition, listed)) });
                     shelf.replace(&row, older.as_deref(), &memory)?;
-                    let is_behind = was_running || has_other_schemas || gains_a_schedule || !before.connects_like(&new);
-                    Ok((shelf.clone(), memory, upkeep.journal.clone(), is_behind.then_some(Trigger::Edit)))
+                    let (upkeep, is_same) =
+                        (upkeep_of(shelf.clone(), memory, before.journal.clone()), keeps_connection && keeps_schemas);
+                    let trigger = (was_running || gains_a_schedule || !is_same).then_some(Trigger::Edit);
+                    Ok(((upkeep.clone(), trigger), is_same.then_some(upkeep)))
                 })?
             }
         };
-        let next_at = definition.schedule.as_ref().and_then(|schedule| schedule.next_after(Utc::now()));
-        let catalog = self.mount(
-            definition,
-            Origin::Registered,
-            Upkeep::new(new, shelf, memory, next_at, self.options.describe, journal),
-        );
+        let catalog = self.mount(definition, Origin::Registered, upkeep);
+        audit(user, if old.is_some() { "edit_catalog" } else { "create_catalog" }, &catalog);
         let run = catalog
             .upkeep
             .as_ref()
@@ -320,13 +334,16 @@ impl Registry {
         Ok((catalog, run.transpose()?))
     }
 
-    pub async fn delete(self: &Arc<Self>, catalog: Arc<NamedCatalog>) -> Result<()> {
+    pub async fn delete(self: &Arc<Self>, catalog: Arc<NamedCatalog>, caller: &Caller) -> Result<()> {
         self.store.clone()?;
-        let registry = self.clone();
+        let (registry, user) = (self.clone(), caller.name.clone());
         let deleting = tokio::task::spawn_blocking(move || {
             let (_alone, upkeep) = (registry.changing.lock(), editable(&catalog)?);
             registry.check_free(Some(&catalog), &upkeep.registration)?;
-            upkeep.retire(|shelf, _, _| shelf.remove()).map(|()| registry.publish(Some(&catalog), None))
+            upkeep.retire(|shelf, _, _| Ok((shelf.remove()?, None)))?;
+            registry.publish(Some(&catalog), None);
+            audit(&user, "delete_catalog", &catalog);
+            Ok(())
         });
         deleting.await.map_err(Error::internal)?
     }
@@ -336,6 +353,10 @@ impl Registry {
         *all =
             all.iter().filter(|catalog| old.is_none_or(|old| !Arc::ptr_eq(old, catalog))).cloned().chain(new).collect();
     }
+}
+
+pub(crate) fn audit(user: &str, action: &str, catalog: &NamedCatalog) {
+    tracing::info!(target: "audit", user, action, catalog = catalog.name());
 }
 
 fn editable(catalog: &NamedCatalog) -> Result<&Upkeep> {

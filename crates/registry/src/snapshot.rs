@@ -39,6 +39,8 @@ pub struct KnownTable {
     pub format: Option<TableFormat>,
     /// Or why they could not be read.
     pub columns: Result<Arc<[ColumnDescription]>, String>,
+    /// Its metadata file, where a listing names that. While it stays the same, the table is not loaded again.
+    pub(crate) version: Option<String>,
     /// What is read in an outage.
     pub(crate) pinned: Option<Pinned>,
     /// The access that the catalog gave to its files. It is never stored.
@@ -47,6 +49,10 @@ pub struct KnownTable {
 }
 
 impl KnownTable {
+    pub(crate) fn unpinned(format: Option<TableFormat>, columns: Result<Arc<[ColumnDescription]>, String>) -> Self {
+        Self { format, columns, version: None, pinned: None, storage: None }
+    }
+
     pub(crate) fn looks_like(&self, other: &Self) -> bool {
         self.format == other.format && self.columns.as_ref().ok() == other.columns.as_ref().ok()
     }
@@ -56,6 +62,14 @@ impl KnownTable {
 pub struct KnownSchema {
     pub taken_at: DateTime<Utc>,
     pub tables: BTreeMap<String, Arc<KnownTable>>,
+    /// Why the catalog would not list its tables.
+    pub refusal: Option<String>,
+}
+
+impl KnownSchema {
+    pub(crate) fn empty(taken_at: DateTime<Utc>, refusal: Option<String>) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { taken_at, tables: BTreeMap::new(), refusal }))
+    }
 }
 
 #[derive(Clone)]
@@ -73,8 +87,10 @@ pub(crate) enum Amendment {
     SchemaDropped(Namespace),
     /// `None` if it was dropped.
     Table(TableName, Option<Arc<KnownTable>>),
-    /// The catalog has refused this table, or all, and an outage must not undo that.
-    Refused(Option<TableName>),
+    /// What the catalog has refused, an outage must not bring back. The table's name is as it was typed.
+    TableRefused(TableName),
+    SchemaRefused(Namespace),
+    AllRefused,
 }
 
 impl Snapshot {
@@ -102,7 +118,7 @@ impl Snapshot {
     /// Its exact name, and when it was looked at.
     pub fn find_table(&self, wanted: &TableName) -> Option<(TableName, &KnownTable, DateTime<Utc>)> {
         let namespace = self.find_namespace(&wanted.namespace).ok()??;
-        let KnownSchema { taken_at, tables } = self.schema(namespace)?;
+        let KnownSchema { taken_at, tables, .. } = self.schema(namespace)?;
         let loosely = || names::find("table", &wanted.name, tables, |(name, _)| *name).ok()?;
         let (name, table) = tables.get_key_value(&wanted.name).or_else(loosely)?;
         Some((namespace.table(name), table, *taken_at))
@@ -129,8 +145,7 @@ impl Snapshot {
         };
         match amendment {
             Amendment::SchemaCreated(namespace) => {
-                let empty = || Some(Arc::new(KnownSchema { taken_at: Utc::now(), tables: BTreeMap::new() }));
-                self.schemas.entry(namespace.clone()).or_insert_with(empty);
+                drop(self.schemas.insert(namespace.clone(), KnownSchema::empty(Utc::now(), None)))
             }
             Amendment::SchemaDropped(namespace) => drop(self.schemas.remove(namespace)),
             Amendment::Table(name, Some(table)) => {
@@ -140,10 +155,14 @@ impl Snapshot {
             Amendment::Table(name, None) => {
                 drop(self.tables_mut(&name.namespace).and_then(|all| all.remove(&name.name)))
             }
-            Amendment::Refused(Some(name)) => {
+            Amendment::TableRefused(wanted) => {
+                let Some((name, ..)) = self.find_table(wanted) else { return };
                 self.tables_mut(&name.namespace).and_then(|all| all.get_mut(&name.name)).into_iter().for_each(unpin);
             }
-            Amendment::Refused(None) => {
+            Amendment::SchemaRefused(namespace) => {
+                self.tables_mut(namespace).into_iter().flat_map(BTreeMap::values_mut).for_each(unpin)
+            }
+            Amendment::AllRefused => {
                 let schemas = self.schemas.values_mut().flatten();
                 schemas.flat_map(|schema| Arc::make_mut(schema).tables.values_mut()).for_each(unpin);
             }

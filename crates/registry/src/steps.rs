@@ -18,12 +18,6 @@ pub struct Step {
     pub outcome: Result<String>,
 }
 
-impl Step {
-    pub fn message(&self) -> String {
-        self.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "))
-    }
-}
-
 pub struct Tested {
     /// Up to the first that failed.
     pub steps: Vec<Step>,

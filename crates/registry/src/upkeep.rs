@@ -52,6 +52,8 @@ pub(crate) struct State {
     amendments: Vec<Amendment>,
     /// The catalog has been edited or deleted, and this is no longer its upkeep.
     is_retired: bool,
+    /// Takes what statements that still hold the old catalog find out.
+    successor: Option<Arc<Upkeep>>,
 }
 
 impl State {
@@ -177,7 +179,7 @@ impl Upkeep {
 
     fn finish(self: &Arc<Self>, catalog: &Arc<NamedCatalog>, outcome: Result<Option<Snapshot>>) {
         if outcome.as_ref().is_err_and(|error| matches!(error.kind, ErrorKind::Denied | ErrorKind::Unauthenticated)) {
-            self.amend(Amendment::Refused(None));
+            self.amend(Amendment::AllRefused);
         }
         let (shelf, mut state) = (self.shelf.lock(), self.state());
         let Some(mut run) = state.runs().front().cloned().filter(|_| !state.is_retired) else { return };
@@ -231,14 +233,21 @@ impl Upkeep {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        self.state().active.is_some()
+    }
+
     pub fn is_in_use(&self) -> bool {
         let state = self.state();
-        state.memory.snapshot.is_some() || state.active.is_some()
+        state.memory.snapshot.is_some() || state.active.is_some() || state.successor.is_some()
     }
 
     pub fn amend(&self, amendment: Amendment) {
         let (shelf, mut state) = (self.shelf.lock(), self.state());
-        if state.active.is_some() {
+        if let Some(successor) = state.successor.clone() {
+            drop((state, shelf));
+            return successor.amend(amendment);
+        } else if state.active.is_some() {
             state.amendments.push(amendment.clone());
         }
         let Some(older) = state.memory.snapshot.clone().filter(|_| !state.is_retired) else { return };
@@ -249,17 +258,20 @@ impl Upkeep {
         self.state().memory.snapshot = Some(Arc::new(newer));
     }
 
-    /// Ends this upkeep, if `store` succeeds. That is given what there is to carry on, and whether a run is cut short.
-    pub fn retire<T>(&self, store: impl FnOnce(&Shelf, Memory, bool) -> Result<T>) -> Result<T> {
+    /// Ends this upkeep, if `store` succeeds. That is given what there is to carry on, and whether a run is cut short;
+    /// beside its own result, it returns the upkeep that goes on with the same snapshot, if one does.
+    pub fn retire<T>(&self, store: impl FnOnce(&Shelf, Memory, bool) -> Result<(T, Option<Arc<Self>>)>) -> Result<T> {
         let (mut shelf, mut state) = (self.shelf.lock(), self.state());
-        let mut memory = state.memory.clone();
+        let (mut memory, was_running) = (state.memory.clone(), state.active.is_some());
         let cut = memory.runs.front_mut().filter(|run| run.status == RunStatus::Running);
         cut.into_iter().for_each(|run| {
             run.fail(Error::new(ErrorKind::Conflict, "the catalog was changed or deleted during the refresh"))
         });
-        let outcome = store(&shelf, memory.clone(), state.active.is_some())?;
+        state.is_retired = true;
+        let stored = MutexGuard::unlocked(&mut state, || store(&shelf, memory.clone(), was_running));
+        let (outcome, successor) = stored.inspect_err(|_| state.is_retired = false)?;
         state.active.iter().for_each(AbortHandle::abort);
-        (*shelf, *state) = (Shelf::default(), State { memory, is_retired: true, ..State::default() });
+        (*shelf, *state) = (Shelf::default(), State { memory, is_retired: true, successor, ..State::default() });
         self.run_ended.send_replace(());
         Ok(outcome)
     }

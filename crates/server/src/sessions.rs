@@ -39,6 +39,10 @@ pub struct Held {
 }
 
 impl Held {
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.lock().clone()
+    }
+
     pub fn take_notices(&self) -> Vec<String> {
         std::mem::take(&mut self.notices.lock())
     }

@@ -1,5 +1,7 @@
 //! Creating and dropping schemas and tables.
 
+use std::sync::Arc;
+
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast;
 use lakemoor_catalog::{Catalog, Detail, NewTable, Purpose, TableEntry};
@@ -108,7 +110,10 @@ impl Session {
             (catalog, name) => {
                 let catalog = self.writable(catalog)?;
                 // By listing, not loading, so that a table with damaged metadata can be dropped.
-                let (name, listed) = catalog.find_table(&name, Detail::Formats, &self.notify).await?;
+                let (name, listed) = catalog
+                    .find_table(&name, Detail::Formats, &self.notify)
+                    .await
+                    .inspect_err(|error| catalog.note_refusal(&name, error))?;
                 match listed.foreign_format() {
                     Some(format) => {
                         Err(format.not_iceberg().context(format!("cannot drop table {}.{name}", catalog.name())))
@@ -207,7 +212,7 @@ impl Planning {
 
     async fn create_in(
         &self,
-        catalog: &NamedCatalog,
+        catalog: &Arc<NamedCatalog>,
         name: &TableName,
         table: NewTable,
         plan: Option<LogicalPlan>,

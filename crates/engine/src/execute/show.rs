@@ -56,10 +56,11 @@ impl Session {
         };
         self.check_manages(&catalog, "test")?;
         let steps = catalog.test(&self.notify).await.steps;
+        let message = |step: &Step| step.outcome.clone().unwrap_or_else(|error| error.to_string().replace('\n', " "));
         batch_of([
             ("step", texts(steps.iter().map(|step| step.name))),
             ("ok", Arc::new(steps.iter().map(|step| Some(step.outcome.is_ok())).collect::<BooleanArray>())),
-            ("message", texts(steps.iter().map(Step::message))),
+            ("message", texts(steps.iter().map(message))),
         ])
     }
 

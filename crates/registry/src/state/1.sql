@@ -5,7 +5,8 @@ CREATE TABLE catalogs (
     is_registered INTEGER NOT NULL,
     -- JSON, without credentials.
     settings TEXT NOT NULL,
-    -- A nonce and AES-256-GCM over a JSON object, with `settings` as the associated data.
+    -- A nonce and AES-256-GCM over a JSON object, with `settings` as the associated data. For one from the
+    -- configuration file, over a digest of its credentials.
     credentials BLOB,
     -- NULL while it has no snapshot.
     listed_at TEXT,
@@ -17,6 +18,7 @@ CREATE TABLE schemas (
     -- A JSON array of its levels.
     name TEXT NOT NULL,
     taken_at TEXT,
+    refusal TEXT,
     PRIMARY KEY (catalog, name)
 ) STRICT;
 

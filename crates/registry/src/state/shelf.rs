@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema};
-use arrow::ipc::convert::{IpcSchemaEncoder, try_schema_from_flatbuffer_bytes};
+use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+use arrow::ipc::root_as_schema;
 use arrow::ipc::writer::DictionaryTracker;
 use lakemoor_core::{Error, ErrorKind, Namespace, Result};
 use rusqlite::{Connection, Transaction, params};
@@ -105,14 +106,19 @@ fn write_snapshot(
             params![key, serde_json::to_string(gone)?],
         )?;
     }
-    let time_of =
-        |snapshot: &Snapshot, name| snapshot.schemas.get(name).map(|known| known.as_ref().map(|known| known.taken_at));
-    let mut upsert =
-        change.prepare("INSERT INTO schemas VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET taken_at = ?3")?;
-    for name in newer.namespaces().filter(|name| older.is_none_or(|older| time_of(older, name) != time_of(newer, name)))
-    {
-        let taken_at = time_of(newer, name).flatten().map(|time| time.to_rfc3339());
-        upsert.execute(params![key, serde_json::to_string(name)?, taken_at])?;
+    let row_of = |snapshot: &Snapshot, name| {
+        snapshot.schemas.get(name).map(|known| known.as_ref().map(|known| (known.taken_at, known.refusal.clone())))
+    };
+    let mut upsert = change
+        .prepare("INSERT INTO schemas VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET taken_at = ?3, refusal = ?4")?;
+    for name in newer.namespaces().filter(|name| older.is_none_or(|older| row_of(older, name) != row_of(newer, name))) {
+        let (taken_at, refusal) = row_of(newer, name).flatten().unzip();
+        upsert.execute(params![
+            key,
+            serde_json::to_string(name)?,
+            taken_at.map(|time| time.to_rfc3339()),
+            refusal.flatten()
+        ])?;
     }
     let mut insert = change.prepare("INSERT OR REPLACE INTO tables VALUES (?, ?, ?, ?, ?)")?;
     let mut delete = change.prepare("DELETE FROM tables WHERE catalog = ? AND schema = ? AND name = ?")?;
@@ -120,7 +126,7 @@ fn write_snapshot(
         let schema = serde_json::to_string(table.namespace)?;
         match (table.old, table.new) {
             (Some(old), Some(new))
-                if (&old.format, &old.columns, &old.pinned) == (&new.format, &new.columns, &new.pinned) =>
+                if old.looks_like(new) && (&old.version, &old.pinned) == (&new.version, &new.pinned) =>
             {
                 0
             }
@@ -141,8 +147,10 @@ fn encode_fields(table: &KnownTable) -> Vec<u8> {
 }
 
 fn decode_table(description: &str, fields: &[u8]) -> Fallible<KnownTable> {
-    let (mut table, schema) =
-        (serde_json::from_str::<KnownTable>(description)?, try_schema_from_flatbuffer_bytes(fields)?);
+    let (mut table, schema) = (
+        serde_json::from_str::<KnownTable>(description)?,
+        fb_to_schema(root_as_schema(fields).map_err(|error| error.to_string())?),
+    );
     let columns = table.columns.iter_mut().flat_map(Arc::make_mut);
     columns.zip(schema.fields()).for_each(|(column, field)| column.field = field.clone());
     Ok(table)
@@ -164,17 +172,18 @@ fn read_memory(connection: &Connection, key: i64) -> Fallible<Memory> {
             // One table that cannot be decoded, such as one nested too deep, must not keep the server from starting.
             let table = decode_table(row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_blob()?).unwrap_or_else(|error| {
                 let columns = Err(format!("a stored table cannot be read until the next refresh: {error}"));
-                KnownTable { format: None, columns, pinned: None, storage: None }
+                KnownTable::unpinned(None, columns)
             });
             Ok((row.get(0)?, Arc::new(table)))
         };
         tables.query_and_then(params![key, schema], table)?.collect()
     };
-    let mut schemas = connection.prepare("SELECT name, taken_at FROM schemas WHERE catalog = ?")?;
+    let mut schemas = connection.prepare("SELECT name, taken_at, refusal FROM schemas WHERE catalog = ?")?;
     let schemas = schemas.query_and_then([key], |row| {
-        let (name, taken_at): (String, Option<String>) = row.try_into()?;
-        let known = taken_at
-            .map(|time| Fallible::Ok(Arc::new(KnownSchema { taken_at: time.parse()?, tables: tables_of(&name)? })));
+        let (name, taken_at, refusal): (String, Option<String>, _) = row.try_into()?;
+        let known = taken_at.map(|time| {
+            Fallible::Ok(Arc::new(KnownSchema { taken_at: time.parse()?, tables: tables_of(&name)?, refusal }))
+        });
         Fallible::Ok((serde_json::from_str::<Namespace>(&name)?, known.transpose()?))
     })?;
     let snapshot = Snapshot { listed_at: listed_at.parse()?, schemas: schemas.collect::<Fallible<_>>()? };

@@ -132,6 +132,8 @@ impl Example for Search {
 struct Matches {
     items: Vec<Item>,
     has_more: bool,
+    /// Null if they were listed live.
+    snapshot_at: Option<DateTime<Utc>>,
 }
 
 /// Finds a catalog's schemas and tables by a part of their names, and the columns of its snapshot.
@@ -144,10 +146,14 @@ async fn search(
     if !(1..=MAX_MATCHES).contains(&limit) {
         return Err(Error::invalid(format!("\"limit\" must be from 1 to {MAX_MATCHES}")).into());
     }
-    let found = client
+    let (found, snapshot_at) = client
         .in_session(session.as_deref(), async move |session| session.search(&catalog, &text, limit + 1).await)
         .await?;
-    Ok(Json(Matches { has_more: found.len() > limit, items: found.into_iter().take(limit).map(Item::from).collect() }))
+    Ok(Json(Matches {
+        snapshot_at,
+        has_more: found.len() > limit,
+        items: found.into_iter().take(limit).map(Item::from).collect(),
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -43,28 +43,15 @@ impl Admin {
     fn registry(&self) -> &Arc<Registry> {
         &self.0.visitor.server.registry
     }
+}
 
-    fn audit(&self, action: &str, catalog: &NamedCatalog) {
-        let client = format!("http {}", self.0.visitor.peer.address);
-        tracing::info!(target: "audit", user = self.0.caller().name, client, action, catalog = catalog.name());
-    }
-
-    fn saved(
-        &self,
-        action: &str,
-        status: StatusCode,
-        outcome: Result<Arc<NamedCatalog>, Rejection>,
-    ) -> Result<Response, Failure> {
-        match outcome {
-            Ok(catalog) => {
-                self.audit(action, &catalog);
-                Ok((status, Json(catalog.overview()?)).into_response())
-            }
-            Err(Rejection::FailedTest(error)) => {
-                Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(Failure::from(error))).into_response())
-            }
-            Err(Rejection::Other(error)) => Err(error.into()),
+fn saved(status: StatusCode, outcome: Result<Arc<NamedCatalog>, Rejection>) -> Result<Response, Failure> {
+    match outcome {
+        Ok(catalog) => Ok((status, Json(catalog.overview()?)).into_response()),
+        Err(Rejection::FailedTest(error)) => {
+            Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(Failure::from(error))).into_response())
         }
+        Err(Rejection::Other(error)) => Err(error.into()),
     }
 }
 
@@ -115,7 +102,7 @@ async fn list(admin: Admin) -> Result<Json<Vec<Overview>>, Failure> {
     ),
 )]
 async fn create(admin: Admin, Sent(fields): Sent<Object>) -> Result<Response, Failure> {
-    admin.saved("create_catalog", StatusCode::CREATED, admin.registry().create(&fields, admin.0.caller()).await)
+    saved(StatusCode::CREATED, admin.registry().create(&fields, admin.0.caller()).await)
 }
 
 /// One catalog, without its credentials.
@@ -134,15 +121,13 @@ async fn show(admin: Admin, Path(id): Path<String>) -> Result<Json<Overview>, Fa
 )]
 async fn edit(admin: Admin, Path(id): Path<String>, Sent(changes): Sent<Object>) -> Result<Response, Failure> {
     let registry = admin.registry();
-    admin.saved("edit_catalog", StatusCode::OK, registry.edit(registry.find(&id)?, &changes, admin.0.caller()).await)
+    saved(StatusCode::OK, registry.edit(registry.find(&id)?, &changes, admin.0.caller()).await)
 }
 
 /// Forgets a registered catalog. Its metastore and its data are not touched.
 #[utoipa::path(delete, path = "/api/v1/catalogs/{id}", params(("id" = String, Path)), responses((status = 204), (status = "default", body = Failure)))]
 async fn delete(admin: Admin, Path(id): Path<String>) -> Result<StatusCode, Failure> {
-    let catalog = admin.registry().find(&id)?;
-    admin.registry().delete(catalog.clone()).await?;
-    admin.audit("delete_catalog", &catalog);
+    admin.registry().delete(admin.registry().find(&id)?, admin.0.caller()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -166,7 +151,11 @@ impl From<Tested> for TestReport {
     fn from(Tested { steps, schemas }: Tested) -> Self {
         let steps = steps
             .iter()
-            .map(|step| TestStep { name: step.name, ok: step.outcome.is_ok(), message: step.message() })
+            .map(|step| TestStep {
+                name: step.name,
+                ok: step.outcome.is_ok(),
+                message: step.outcome.clone().unwrap_or_else(|error| error.to_string()),
+            })
             .collect_vec();
         Self { ok: steps.iter().all(|step| step.ok), steps, schemas: schemas.iter().map(ToString::to_string).collect() }
     }
@@ -207,7 +196,7 @@ async fn test_changes(
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Refresh {
-    /// Without any, all.
+    /// Null for all.
     schemas: Option<Vec<String>>,
 }
 
@@ -224,13 +213,16 @@ impl Example for Refresh {
     responses((status = 202, body = Overview), (status = "default", body = Failure)),
 )]
 async fn refresh(admin: Admin, Path(id): Path<String>, Sent(body): Sent<Refresh>) -> Result<Response, Failure> {
+    if body.schemas.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Error::invalid("\"schemas\" must be a list of at least one name, or null for all").into());
+    }
     let (catalog, silent): (_, Notify) = (admin.registry().find(&id)?, Arc::new(drop));
     let started = catalog.start_refresh(&admin.0.caller().name, &body.schemas.unwrap_or_default(), &silent).await;
     // A 404 would say that the catalog is missing.
     started.map_err(|error| {
         if error.kind == ErrorKind::NotFound { Error { kind: ErrorKind::Invalid, ..error } } else { error }
     })?;
-    admin.saved("refresh_catalog", StatusCode::ACCEPTED, Ok(catalog))
+    saved(StatusCode::ACCEPTED, Ok(catalog))
 }
 
 /// The last 100 runs, newest first.

@@ -78,14 +78,19 @@ impl<T: Example> FromRequest<()> for Sent<T> {
             tokio::time::timeout(limits.client_timeout, axum::body::to_bytes(body, limits.max_statement_size)).await;
         let body = body.map_err(|_| Error::invalid("the request's body did not arrive within client_timeout"))?;
         let body = body.map_err(|_| server.too_large())?;
+        let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { &body });
         // The parser's own message may quote a credential.
-        Ok(serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map(Self).map_err(|error| {
+        let invalid = |key: String, error: &serde_json::Error| {
+            let key = if error.is_data() && key != "." { format!(", key \"{key}\"") } else { String::new() };
             Error::invalid(format!(
-                "the request's body is not valid, at line {}, column {}",
+                "the request's body is not valid, at line {}, column {}{key}",
                 error.line(),
                 error.column()
             ))
             .hint(format!("Send JSON such as {}.", T::EXAMPLE))
-        })?)
+        };
+        let value = serde_path_to_error::deserialize(&mut json)
+            .map_err(|error| invalid(error.path().to_string(), error.inner()))?;
+        Ok(json.end().map(|()| Self(value)).map_err(|error| invalid(".".into(), &error))?)
     }
 }

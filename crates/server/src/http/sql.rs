@@ -67,6 +67,8 @@ impl Example for Statement {
 /// It is written piece by piece; this only describes it.
 #[derive(Serialize, ToSchema)]
 struct Answer {
+    /// In a reply of over 1 MiB, the notices so far, for a client that may not read to the end.
+    early_notices: Option<Vec<String>>,
     session: String,
     columns: Vec<Column>,
     rows: Vec<Vec<Value>>,
@@ -115,6 +117,10 @@ async fn sql(
         if !reply.write(&mut start).await? {
             return Ok(([(CONTENT_TYPE, "application/json")], Body::from(start)));
         }
+    }
+    let notices = reply.execution.lease.notices();
+    if !notices.is_empty() {
+        start.splice(1..1, format!(r#""early_notices":{},"#, json!(notices)).bytes());
     }
     let rest = stream::unfold(Some(reply), async |reply| {
         let (mut reply, mut piece) = (reply?, Vec::new());
