@@ -16,7 +16,9 @@ import { useTypeTitle } from './use-type-title';
 async function loadDetails(id: string, signal: AbortSignal) {
   // In this order, the history is never behind a status that ends the polling.
   const catalog = await getCatalog(id, signal);
-  return { catalog, runs: await listRuns(id, signal) };
+  const runs = await listRuns(id, signal);
+  const hasJustEnded = catalog.status === 'refreshing' && runs[0]?.status !== 'running';
+  return { catalog: hasJustEnded ? await getCatalog(id, signal) : catalog, runs };
 }
 
 export function CatalogPage({ id }: { id: string }) {

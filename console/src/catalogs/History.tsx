@@ -3,7 +3,7 @@ import type { Run } from '../api/types';
 import { countOf, formatDuration, formatNumber, formatTime } from '../format';
 import { Badge } from '../ui/Badge';
 import { Button } from '../ui/Button';
-import { Callout } from '../ui/Callout';
+import { Callout, ListCallout } from '../ui/Callout';
 import { Empty } from '../ui/Placeholder';
 import { Time } from '../ui/Time';
 
@@ -86,7 +86,7 @@ function RunDetails({ run }: { run: Run }) {
         {formatTime(run.started_at)} · {run.schemas ? `Only ${run.schemas.join(', ')}` : 'All schemas'}
       </p>
       {run.error && <Callout tone="error">{run.error}</Callout>}
-      {run.warnings.length > 0 && <Callout tone="warning">{run.warnings.join('\n')}</Callout>}
+      <ListCallout tone="warning" texts={run.warnings} />
       <div class="changes">
         <Names title="Added tables" names={changes.added} count={counts.added} />
         <Names title="Dropped tables" names={changes.dropped} count={counts.dropped} />

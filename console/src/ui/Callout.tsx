@@ -20,6 +20,19 @@ export function Callout({ tone, actions, children }: Props) {
   );
 }
 
+export function ListCallout({ tone, texts }: { tone: Props['tone']; texts: string[] }) {
+  if (texts.length === 0) return null;
+  return (
+    <Callout tone={tone}>
+      <ul>
+        {texts.map((text, index) => (
+          <li key={index}>{text}</li>
+        ))}
+      </ul>
+    </Callout>
+  );
+}
+
 export function ProblemCallout({ problem, actions }: { problem?: Problem; actions?: ComponentChildren }) {
   if (!problem) return null;
   return (

@@ -1,7 +1,7 @@
 import { MAX_MEBIBYTES, MAX_ROWS } from '../../api/sql';
 import { formatNumber } from '../../format';
 import { Button } from '../../ui/Button';
-import { Callout, ProblemCallout } from '../../ui/Callout';
+import { Callout, ListCallout, ProblemCallout } from '../../ui/Callout';
 import { Empty } from '../../ui/Placeholder';
 import type { SqlEditor } from '../editor/sql-editor';
 import type { Outcome } from '../runner';
@@ -43,7 +43,7 @@ export function OutcomeView({
           This is not the whole result: the console stops a statement after {LIMITS[result.stoppedAt]}.
         </Callout>
       )}
-      {result.notices.length > 0 && <Callout tone="info">{result.notices.join('\n')}</Callout>}
+      <ListCallout tone="info" texts={result.notices} />
       {result.columns.length > 0 ? <Grid result={result} /> : <Empty icon="check" title="The statement succeeded" />}
     </>
   );
