@@ -157,6 +157,10 @@ class Catalog:
     def read(self, table: str = "s.t") -> Result:
         return self.api.run(self.query(table))
 
+    def serves_snapshot(self, values: list[int], table: str = "s.t") -> None:
+        result = self.read(table)
+        assert (result.values, [tells_age(notice) for notice in result.notices]) == (values, [True])
+
     def unreadable(self, *phrases: str, table: str = "s.t") -> Json:
         return self.api.http.fails(self.query(table), *phrases)
 

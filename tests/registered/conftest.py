@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.registered.api import Api, Catalog, started
+from tests.registered.clock import distant
 from tests.registered.upstream import Upstream
 from tests.support.lakemoor import Lakemoor
 from tests.support.served import ANA, Served
@@ -48,3 +49,9 @@ def elsewhere(tmp_path: Path) -> Iterator[Upstream]:
 def c(api: Api, upstream: Upstream) -> Catalog:
     """`upstream` with its first snapshot, and without a schedule."""
     return api.register(upstream.definition())
+
+
+@pytest.fixture
+def scheduled(api: Api, upstream: Upstream) -> Catalog:
+    """The same with a schedule, which is not due during a test."""
+    return api.register(upstream.definition(), refresh=distant())

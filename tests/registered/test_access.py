@@ -2,6 +2,8 @@
 
 import http.client
 import re
+import time
+from collections.abc import Iterator
 from contextlib import closing
 
 from tests.registered.api import Api, Catalog
@@ -55,6 +57,29 @@ def test_only_admins_manage_catalogs(api: Api, ana: Api, c: Catalog, upstream: U
         assert ana.http.fails(f"{statement} CATALOG {c}")["kind"] == "denied"
     assert ana.http.fails(f"INSERT INTO {c}.s.t VALUES (3)")["kind"] == "denied"
     assert (api.call("GET /catalogs"), upstream.counts()["commit"], len(c.runs())) == (before, 0, 1)
+
+
+def test_a_refusal_leaves_the_connection_usable_or_says_that_it_closes(server: Served) -> None:
+    def late_body() -> Iterator[bytes]:
+        time.sleep(0.2)
+        yield b"{}"
+
+    login = {"Authorization": f"Bearer {BOB}"}
+    with closing(http.client.HTTPConnection("127.0.0.1", server.http_port, TIMEOUT)) as connection:
+        connection.request("POST", "/api/v1/catalogs", late_body(), login | {"Content-Length": "2"})
+        with connection.getresponse() as refusal:
+            assert (refusal.status, b"denied" in refusal.read()) == (403, True)
+        connection.request("GET", "/api/v1/me", headers=login)
+        assert connection.getresponse().status == 200
+
+
+def test_each_change_is_audited(api: Api, c: Catalog) -> None:
+    c.edit(options={"read_only": True})
+    c.refresh()
+    c.delete()
+    records = [record for record in api.server.log() if record["target"] == "audit" and record.get("catalog")]
+    actions = [(record["user"], record["action"]) for record in records if record["catalog"] == str(c)]
+    assert actions == [("admin", f"{action}_catalog") for action in ("create", "edit", "refresh", "delete")]
 
 
 def test_me(api: Api, ana: Api) -> None:

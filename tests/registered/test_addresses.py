@@ -8,12 +8,14 @@ import pytest
 from tests.registered.api import Api, Catalog, Json, started
 from tests.registered.upstream import Upstream
 from tests.support.certificates import Authority
+from tests.support.connection import toml_table
 from tests.support.database import new_database
 from tests.support.fake_services import FakeFabric, FakeS3Tables
 from tests.support.kinds import faked
 from tests.support.lakemoor import Lakemoor
 from tests.support.relay import Relay
 from tests.support.server import Reply
+from tests.support.testbed import S3, unique
 from tests.support.trap import Trap
 
 LOGIN = {"client_id": "app", "client_secret": "old-client-secret"}
@@ -61,6 +63,17 @@ def test_a_services_endpoint_is_an_address(api: Api, tmp_path: Path, trap: Trap)
     with faked(FakeS3Tables, tmp_path) as service:
         catalog = api.register(service.connection.definition())
         assert_asks_again(catalog, {"options": {"endpoint_url": trap.url}}, "secret_access_key")
+
+
+def test_a_shared_secret_goes_to_no_endpoint_outside_its_scope(lakemoor: Lakemoor, trap: Trap) -> None:
+    s3 = S3.of("S3")
+    keys = {"access_key": s3.key, "secret_key": s3.secret, "region": s3.region, "endpoint": s3.endpoint}
+    secret = toml_table("secrets.files", {"type": "s3", "scope": ["s3://lake/", s3.endpoint]} | keys)
+    warehouse = f"s3://lake/{unique('hadoop')}"
+    definition = {"type": "hadoop", "location": warehouse, "options": {"secret": "files", "s3_endpoint": trap.url}}
+    with started(lakemoor, secret) as api:
+        api.refused("POST /catalogs/test", definition, 403, "scope")
+        api.refused("POST /catalogs", definition | {"name": "lake"}, 403, "scope")
 
 
 def test_a_tenant_is_an_address(lakemoor: Lakemoor, tmp_path: Path) -> None:

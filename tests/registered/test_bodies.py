@@ -115,4 +115,4 @@ def test_a_wrong_choice_of_schemas_to_refresh(api: Api, c: Catalog, body: object
 def test_an_unknown_id(api: Api) -> None:
     for route in ("GET ", "PATCH ", "DELETE ", "POST /test", "POST /refresh", "GET /refreshes", "GET /log"):
         method, rest = route.split(" ")
-        api.refused(f"{method} /catalogs/absent{rest}", None if method == "GET" else {}, 404, "absent")
+        api.refused(f"{method} /catalogs/absent{rest}", {} if method in ("POST", "PATCH") else None, 404, "absent")

@@ -89,8 +89,9 @@ def test_a_search_ignores_case_and_puts_the_best_first(ana: Api) -> None:
 
 
 def test_a_search_finds_columns_with_their_place(ana: Api) -> None:
-    (item,) = ana.call("POST /search", {"catalog": "My Lake", "text": "customer k"})["items"]
-    assert item == browse(ana, catalog="My Lake", schema="sales", table="orders")["Customer Key"]
+    found = ana.call("POST /search", {"catalog": "My Lake", "text": "customer k"})
+    assert found["items"] == [browse(ana, catalog="My Lake", schema="sales", table="orders")["Customer Key"]]
+    assert found["snapshot_at"]
 
 
 def test_a_search_says_whether_there_is_more(ana: Api) -> None:

@@ -57,7 +57,7 @@ def test_a_delta_table_is_served_unless_unity_manages_its_commits(api: Api, tmp_
         assert catalog.read().values == [1, 2]
         unity.answer = lambda _: IN_REPAIR
         if managed:
-            catalog.unreadable("in repair")
+            assert catalog.unreadable()["kind"] in ("unavailable", "unreachable")
         else:
-            assert (catalog.read().values, catalog.read().from_snapshot) == ([1, 2], True)
+            catalog.serves_snapshot([1, 2])
         assert api.column(f"DESCRIBE {catalog}.s.t") == ["id"]

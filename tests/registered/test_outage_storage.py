@@ -57,7 +57,7 @@ def test_vended_keys_serve_until_a_restart_and_are_never_stored(lakemoor: Lakemo
     with started(lakemoor) as api:
         catalog = api.register(upstream.definition(), refresh=distant())
         upstream.go_down()
-        assert (catalog.read().values, catalog.read().from_snapshot) == ([1, 2], True)
+        catalog.serves_snapshot([1, 2])
         assert_nowhere(api, lakemoor, keys["s3.secret-access-key"], keys["s3.session-token"])
     with started(lakemoor) as api:
         catalog = Catalog(api, catalog.id)
@@ -65,13 +65,13 @@ def test_vended_keys_serve_until_a_restart_and_are_never_stored(lakemoor: Lakemo
         assert (catalog.tables(), catalog.columns()) == (["t"], ["id"])
 
 
-def test_the_catalogs_own_keys_do_not_stand_in_for_vended_ones(lakemoor: Lakemoor, upstream: Upstream) -> None:
+def test_the_catalogs_own_keys_serve_once_vended_ones_are_gone(lakemoor: Lakemoor, upstream: Upstream) -> None:
     vend(upstream)
     with started(lakemoor) as api:
         catalog = api.register(upstream.definition(**S3.of("S3").options), refresh=distant())
     upstream.go_down()
     with started(lakemoor) as api:
-        Catalog(api, catalog.id).unreadable("in repair")
+        Catalog(api, catalog.id).serves_snapshot([1, 2])
 
 
 def test_vended_keys_that_have_lapsed_do_not_serve(api: Api, upstream: Upstream) -> None:

@@ -1,4 +1,4 @@
-"""When a snapshot stands in for a REST catalog that does not answer, and when it must not."""
+"""When a snapshot stands in for a REST catalog that does not answer, and for how long."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from tests.registered.api import Api, Catalog, Result, started, tells_age
 from tests.registered.clock import distant, moment, now, sleep_until, soon
-from tests.registered.upstream import BROKEN, FORBIDDEN, Upstream
+from tests.registered.upstream import BROKEN, SLOW, Upstream, after
 from tests.support.fake_rest import error
 from tests.support.iceberg_views import view_metadata
 from tests.support.lake import ids, ids_in, local
@@ -15,22 +15,10 @@ from tests.support.lakemoor import Lakemoor
 from tests.support.served import ANA, eventually
 from tests.support.server import Reply
 
-DENIALS = {"403": FORBIDDEN, "401": error(401, "NotAuthorizedException", "ask the owner")}
-
-
-@pytest.fixture
-def scheduled(api: Api, upstream: Upstream) -> Catalog:
-    return api.register(upstream.definition(), refresh=distant())
-
-
-def assert_served(catalog: Catalog, values: list[int], table: str = "s.t") -> None:
-    result = catalog.read(table)
-    assert (result.values, [tells_age(notice) for notice in result.notices]) == (values, [True])
-
 
 def assert_served_until(catalog: Catalog, bound: datetime) -> None:
     """A reply that is under way at the bound may go either way."""
-    assert_served(catalog, [1, 2])
+    catalog.serves_snapshot([1, 2])
 
     def refused() -> bool:
         sent, reply = now(), catalog.api.http.post(catalog.query())
@@ -46,8 +34,8 @@ def test_rows_are_those_of_the_snapshot_until_the_metastore_is_back(scheduled: C
     upstream.table.append(ids([3]))
     upstream.add("s.unlisted")
     upstream.go_down()
-    assert_served(scheduled, [1, 2])
-    assert_served(Catalog(Api(scheduled.api.server, ANA), scheduled.id), [1, 2], "S.T")
+    scheduled.serves_snapshot([1, 2])
+    Catalog(Api(scheduled.api.server, ANA), scheduled.id).serves_snapshot([1, 2], "S.T")
     assert scheduled.unreadable("in repair", table="s.unlisted")["kind"] != "not_found"
     assert scheduled.get()["status"] == "error"
     upstream.recover()
@@ -71,14 +59,14 @@ def test_views_and_history_are_served(scheduled: Catalog, upstream: Upstream) ->
     upstream.put_view("v", view_metadata({"spark": "SELECT id * 10 FROM t"}, {"id": "long"}))
     scheduled.refresh()
     upstream.go_down()
-    assert_served(scheduled, [10, 20, 30], "s.v")
-    assert_served(scheduled, [1, 2], f"s.t FOR VERSION AS OF {first}")
+    scheduled.serves_snapshot([10, 20, 30], "s.v")
+    scheduled.serves_snapshot([1, 2], f"s.t FOR VERSION AS OF {first}")
 
 
 def test_a_failed_run_does_not_end_it(scheduled: Catalog, upstream: Upstream) -> None:
     upstream.go_down()
     scheduled.refresh(outcome="failed")
-    assert_served(scheduled, [1, 2])
+    scheduled.serves_snapshot([1, 2])
 
 
 def test_without_a_schedule_only_listings_are_served(c: Catalog, upstream: Upstream) -> None:
@@ -96,7 +84,7 @@ def test_it_can_be_switched_off_and_on(scheduled: Catalog, upstream: Upstream) -
         scheduled.edit(refresh=schedule)
         scheduled.unreadable("in repair")
     scheduled.edit(refresh=distant(max_snapshot_age="1h"))
-    assert_served(scheduled, [1, 2])
+    scheduled.serves_snapshot([1, 2])
 
 
 def test_it_ends_at_the_second_scheduled_time(scheduled: Catalog, upstream: Upstream) -> None:
@@ -118,7 +106,7 @@ def test_refreshing_one_schema_does_not_make_another_younger(api: Api, upstream:
     sleep_until(moment(catalog.runs()[0]["finished_at"]) + timedelta(seconds=2))
     catalog.refresh("eu")
     upstream.go_down()
-    assert_served(catalog, [], "eu.a")
+    catalog.serves_snapshot([], "eu.a")
     catalog.unreadable("in repair")
 
 
@@ -128,7 +116,7 @@ def test_it_survives_a_restart(lakemoor: Lakemoor, upstream: Upstream) -> None:
     upstream.go_down()
     with started(lakemoor) as api:
         catalog = Catalog(api, catalog.id)
-        assert_served(catalog, [1, 2])
+        catalog.serves_snapshot([1, 2])
         assert (catalog.tables(), api.column(f"DESCRIBE {catalog}.s.t")) == (["t"], ["id"])
 
 
@@ -149,78 +137,6 @@ def test_nothing_is_written_from_a_snapshot(scheduled: Catalog, upstream: Upstre
     assert (api.column("SHOW TABLES FROM home.default"), api.column("FROM home.default.kept")) == (["kept"], [])
     assert (set(local(upstream.table.location()).rglob("*")), ids_in(upstream.table)) == (files, [1, 2])
     assert not (tmp_path / "out.csv").exists()
-
-
-@pytest.mark.parametrize("denial", DENIALS)
-def test_a_denial_is_no_outage_and_outlasts_one(scheduled: Catalog, upstream: Upstream, denial: str) -> None:
-    upstream.override("/tables/t", DENIALS[denial])
-    scheduled.unreadable("ask the owner")
-    scheduled.api.http.fails(f"DESCRIBE {scheduled}.s.t", "ask the owner")
-    upstream.go_down()
-    scheduled.unreadable("in repair")
-    upstream.recover()
-    scheduled.refresh()
-    upstream.go_down()
-    assert_served(scheduled, [1, 2])
-
-
-def test_a_denial_outlasts_a_restart_and_covers_one_table(lakemoor: Lakemoor, upstream: Upstream) -> None:
-    upstream.add("s.open")
-    with started(lakemoor) as api:
-        catalog = api.register(upstream.definition(), refresh=distant())
-        upstream.override("/tables/t", FORBIDDEN)
-        catalog.unreadable("ask the owner")
-    upstream.go_down()
-    with started(lakemoor) as api:
-        catalog = Catalog(api, catalog.id)
-        catalog.unreadable("in repair")
-        assert_served(catalog, [], "s.open")
-
-
-def test_nothing_is_served_after_a_refresh_was_denied(scheduled: Catalog, upstream: Upstream) -> None:
-    upstream.override("", FORBIDDEN)
-    scheduled.refresh(outcome="failed")
-    upstream.go_down()
-    scheduled.refresh(outcome="failed")
-    scheduled.unreadable("in repair")
-
-
-@pytest.mark.parametrize("by", ["another-client", "this-server"])
-def test_a_table_that_is_known_to_be_gone_stays_gone(scheduled: Catalog, upstream: Upstream, by: str) -> None:
-    if by == "this-server":
-        scheduled.api.run(f"DROP TABLE {scheduled}.s.t")
-    else:
-        upstream.catalog.drop_table("s.t")
-        assert scheduled.unreadable()["kind"] == "not_found"
-    upstream.go_down()
-    scheduled.unreadable("in repair")
-
-
-def test_a_table_that_was_made_anew_does_not_give_its_old_rows(scheduled: Catalog, upstream: Upstream) -> None:
-    scheduled.api.run(f"DROP TABLE {scheduled}.s.t")
-    scheduled.api.run(f"CREATE TABLE {scheduled}.s.t AS SELECT 7 AS id")
-    upstream.go_down()
-    reply = scheduled.api.http.post(scheduled.query())
-    assert reply.json()["rows"] == [[7]] if reply.ok else "in repair" in reply.text
-
-
-def test_a_denial_during_a_run_is_not_forgotten_when_that_ends(scheduled: Catalog, upstream: Upstream) -> None:
-    with upstream.holding("load_table") as until_reached:
-        scheduled.start_refresh()
-        until_reached()
-        upstream.override("/tables/t", FORBIDDEN)
-        scheduled.unreadable("ask the owner")
-    scheduled.settle(2)
-    upstream.go_down()
-    scheduled.unreadable("in repair")
-
-
-@pytest.mark.parametrize("path", ["/tables/t", "/s/tables"], ids=["table", "schema"])
-def test_what_a_run_was_denied_is_not_served(scheduled: Catalog, upstream: Upstream, path: str) -> None:
-    upstream.override(path, FORBIDDEN)
-    assert scheduled.refresh()["warnings"]
-    upstream.go_down()
-    scheduled.unreadable("in repair")
 
 
 def test_a_table_whose_scans_the_catalog_plans_is_not_served(scheduled: Catalog, upstream: Upstream) -> None:
@@ -247,3 +163,9 @@ def test_a_lost_file_is_no_outage(scheduled: Catalog, upstream: Upstream) -> Non
     local(upstream.table.current_snapshot().manifest_list).unlink()
     scheduled.unreadable("avro")
     assert scheduled.get()["status"] == "ready"
+
+
+def test_a_slow_metastore_does_not_make_a_broken_table_an_outage(scheduled: Catalog, upstream: Upstream) -> None:
+    upstream.override("/tables/t", error(500, "RuntimeIOException", "cannot read it", **{"Retry-After": "0"}))
+    upstream.intercept("list_namespaces", after(SLOW), times=1)
+    scheduled.unreadable("cannot read it")

@@ -23,12 +23,12 @@ INTERVALS = {
 
 
 @pytest.fixture
-def c(api: Api, upstream: Upstream) -> Catalog:
+def c(scheduled: Catalog) -> Catalog:
     """It has a schedule already, since gaining one starts a run."""
-    return api.register(upstream.definition(), refresh=distant())
+    return scheduled
 
 
-def scheduled(catalog: Catalog, status: str) -> list[Json]:
+def scheduled_runs(catalog: Catalog, status: str) -> list[Json]:
     return [run for run in catalog.runs() if (run["trigger"], run["status"]) == ("scheduled", status)]
 
 
@@ -61,13 +61,22 @@ def test_the_next_refresh_is_the_first_of_the_preview(c: Catalog) -> None:
 def test_a_schedule_refreshes_its_schemas_until_it_is_removed(c: Catalog, upstream: Upstream) -> None:
     upstream.add("eu.a", "s.u")
     c.edit(refresh=EVERY_SECOND | {"schemas": ["eu"]})
-    run = eventually(lambda: scheduled(c, "succeeded"))[-1]
+    run = eventually(lambda: scheduled_runs(c, "succeeded"))[-1]
     assert (run["schemas"], run["user"], run["changes"]["added"]) == (["eu"], None, ["eu.a"])
     assert c.tables() == ["t"]
     c.edit(refresh=None)
     runs = c.runs()
     time.sleep(1.2)
     assert c.runs() == runs
+
+
+def test_a_schedule_that_finds_none_of_its_schemas_fails(api: Api, upstream: Upstream) -> None:
+    mistyped = {"name": "lake", "refresh": distant(schemas=["absent"])}
+    api.refused("POST /catalogs", upstream.definition() | mistyped, 400, "absent")
+    upstream.catalog.create_namespace("brief")
+    catalog = api.register(upstream.definition(), refresh=EVERY_SECOND | {"schemas": ["brief"]})
+    upstream.catalog.drop_namespace("brief")
+    assert "brief" in eventually(lambda: scheduled_runs(catalog, "failed"))[0]["error"]
 
 
 def test_deleting_ends_the_schedule(api: Api, upstream: Upstream) -> None:
@@ -83,11 +92,11 @@ def test_a_failed_run_is_tried_again_at_each_next_time(c: Catalog, upstream: Ups
     upstream.add("s.u")
     upstream.go_down()
     c.edit(refresh=schedule)
-    failed = eventually(lambda: len(runs := scheduled(c, "failed")) >= 2 and runs)
+    failed = eventually(lambda: len(runs := scheduled_runs(c, "failed")) >= 2 and runs)
     assert all("in repair" in run["error"] for run in failed)
     assert (c.get()["snapshot"], moment(c.get()["next_refresh"]) in times) == (snapshot, True)
     upstream.recover()
-    eventually(lambda: scheduled(c, "succeeded"))
+    eventually(lambda: scheduled_runs(c, "succeeded"))
     assert (c.tables(), c.get()["error"]) == (["t", "u"], None)
     assert all(moment(run["started_at"]) >= due for run, due in zip(reversed(c.runs()[:-1]), times, strict=False))
 

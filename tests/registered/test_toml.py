@@ -73,6 +73,28 @@ def test_a_new_address_in_the_file_discards_the_snapshot(
         assert api.ids() == []
 
 
+def test_new_credentials_in_the_file_discard_the_snapshot(lakemoor: Lakemoor, upstream: Upstream) -> None:
+    def toml(token: str) -> str:
+        login = {"TYPE": "bearer", "TOKEN": token}
+        return Connection("iceberg_rest", upstream.url, {}, login, [f"{upstream.url}/"]).toml("lake")
+
+    with started(lakemoor, toml("wide-token")) as api:
+        Catalog(api, "lake").refresh()
+    for token, is_kept in {"wide-token": True, "narrow-token": False}.items():
+        with started(lakemoor, toml(token)) as api:
+            assert bool(Catalog(api, "lake").get()["snapshot"]) == is_kept
+
+
+def test_a_schedule_that_is_added_to_the_file_serves_outages(lakemoor: Lakemoor, upstream: Upstream) -> None:
+    with started(lakemoor, upstream.toml("lake")) as api:
+        Catalog(api, "lake").refresh()
+    with started(lakemoor, upstream.toml("lake") + f'refresh.cron = "{distant()["cron"]}"\n') as api:
+        catalog = Catalog(api, "lake")
+        assert catalog.settle(2)["trigger"] == "scheduled"
+        upstream.go_down()
+        catalog.serves_snapshot([1, 2])
+
+
 def test_a_schedule_that_never_ran_runs_once_at_the_start(lakemoor: Lakemoor, upstream: Upstream) -> None:
     toml = upstream.toml("lake") + f'refresh = {{ cron = "{distant()["cron"]}", time_zone = "Europe/Berlin" }}\n'
     with started(lakemoor, toml) as api:
@@ -85,7 +107,7 @@ def test_a_schedule_that_never_ran_runs_once_at_the_start(lakemoor: Lakemoor, up
         catalog.refresh()
         assert catalog.triggers() == ["scheduled", "manual"]
         upstream.go_down()
-        assert (catalog.read().values, catalog.read().from_snapshot) == ([1, 2], True)
+        catalog.serves_snapshot([1, 2])
 
 
 def test_a_wrong_schedule_is_reported_with_its_place(lakemoor: Lakemoor, upstream: Upstream) -> None:

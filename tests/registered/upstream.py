@@ -1,6 +1,7 @@
 """A REST catalog that a test can take down, or stop at one request."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ import pyarrow as pa
 from pyiceberg.types import StringType
 
 from tests.registered.api import Json
-from tests.support.fake_rest import READS, WRITES, Proceed, error
+from tests.support.fake_rest import READS, WRITES, Interceptor, Proceed, error
 from tests.support.iceberg_views import RestViews
 from tests.support.lake import ids, write
 from tests.support.lakemoor import TIMEOUT
@@ -19,6 +20,18 @@ from tests.support.server import Reply, Request
 IN_REPAIR = error(503, "ServiceUnavailableException", "in repair", **{"Retry-After": "0"})
 FORBIDDEN = error(403, "ForbiddenException", "ask the owner")
 BROKEN = Reply.json({"metadata-location": "file:///nowhere.json", "metadata": {"format-version": "two"}})
+SLOW = 2.5
+"""Seconds: long, but far from a request's time-out."""
+
+
+def after(seconds: float, reply: Reply | None = None) -> Interceptor:
+    """Without `reply`, the usual one."""
+
+    def delay(_: Request, proceed: Proceed) -> Reply:
+        time.sleep(seconds)
+        return reply or proceed()
+
+    return delay
 
 
 class Upstream(RestViews):
