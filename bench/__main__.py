@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from bench import lakemoor, report
@@ -11,37 +12,45 @@ from bench.formats.suite import run_formats
 from bench.listing import measure_listing
 from bench.options import LISTING, STARTUP, Options, parse
 from bench.peer import Peer
+from bench.remote import through_rest
 from bench.server.suite import run_server
 from bench.snapshots.suite import run_snapshots
 from bench.startup import measure_startup
-from bench.tpch.queries import labelled
 from bench.workload import failures_of, run_workload
+from bench.workloads.catalog import WORKLOADS
 
 
 def main() -> int:
     options = parse()
     home = Path(os.environ["LAKEMOOR_BENCH_HOME"])
-    setup = Setup(home, options.scale, options.threads, options.timeout)
+    workload = WORKLOADS[options.workload]
+    local = Setup(home, options.scale, options.threads, options.timeout, workload.namespace, workload.write)
+    with through_rest(local, options.latency / 1000) if workload.remote else nullcontext(local) as setup:
+        failures = _run(setup, options)
+    sys.stdout.flush()
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _run(setup: Setup, options: Options) -> list[str]:
     binary = (options.binary or lakemoor.build()) if lakemoor.NAME in options.engines else None
     ours = lakemoor.Lakemoor(binary, setup) if binary else None
     title = "Snapshots" if options.snapshots else "Listing"
     if not options.snapshots and options.queries != [LISTING]:
         fill_os_cache(setup.dataset.folder / "warehouse")
-        title = f"TPC-H scale {options.scale:g}"
+        title = f"{WORKLOADS[options.workload].title} scale {options.scale:g}"
+        if setup.url:
+            title += f", {options.latency:g} ms a request"
 
     print(f"{title}, threads {options.threads}, load average {os.getloadavg()[0]:.1f}\n")
     if ours and options.server:
-        failures = run_server(ours, options.server, options.load_seconds)
-    elif ours and options.snapshots:
-        failures = run_snapshots(ours, options)
-    elif ours and options.formats:
-        failures = run_formats(ours, options.metastore, options.formats, options.numbers, options.rounds)
-    else:
-        failures = _run_iceberg(setup, ours, options)
-    sys.stdout.flush()
-    for failure in failures:
-        print(failure, file=sys.stderr)
-    return 1 if failures else 0
+        return run_server(ours, options.server, options.load_seconds)
+    if ours and options.snapshots:
+        return run_snapshots(ours, options)
+    if ours and options.formats:
+        return run_formats(ours, options.metastore, options.formats, options.numbers, options.rounds)
+    return _run_iceberg(setup, ours, options)
 
 
 def _run_iceberg(setup: Setup, ours: lakemoor.Lakemoor | None, options: Options) -> list[str]:
@@ -49,8 +58,11 @@ def _run_iceberg(setup: Setup, ours: lakemoor.Lakemoor | None, options: Options)
         name: ours if ours and name == lakemoor.NAME else Peer(name, setup) for name in options.engines
     }
     failures = []
-    if workload := labelled(options.numbers, options.scale):
-        failures += run_workload(setup, engines, workload, options.rounds, report.Table(list(engines)))
+    if options.numbers:
+        workload = WORKLOADS[options.workload]
+        table = report.Table(list(engines), halves=workload.halves)
+        queries = workload.queries(options.numbers, setup)
+        failures += run_workload(setup, engines, queries, options.rounds, table, workload.excused)
     if STARTUP in options.queries and (measurements := measure_startup(setup, engines)):
         report.print_startup(measurements)
         failures += failures_of(STARTUP, measurements)

@@ -2,22 +2,45 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import pyarrow as pa
+from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
-
-from bench.tpch.load import TABLES, load
+from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
+from pyiceberg.table import Table
 
 NAMESPACE = "tpch"
+BUCKET = "lake"
 
 
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
     """Holds `catalog.db` and `warehouse/`."""
-    metadata_files: dict[str, str]
-    data_files: dict[str, list[str]]
+    tables: dict[str, Table]
+
+    @property
+    def metadata_files(self) -> dict[str, str]:
+        return {name: _path(table.metadata_location) for name, table in self.tables.items()}
+
+    @cached_property
+    def data_files(self) -> dict[str, list[str]]:
+        scans = {name: table.scan() for name, table in self.tables.items()}
+        return {name: [_path(task.file.file_path) for task in scan.plan_files()] for name, scan in scans.items()}
+
+
+class BucketInFolder(PyArrowFileIO):  # type: ignore[misc]
+    """Keeps files with locations in S3 in the folder from which `remote.py` serves them."""
+
+    def new_input(self, location: str) -> PyArrowFile:
+        path = self.properties["folder"] + location.removeprefix(f"s3://{BUCKET}")
+        return PyArrowFile(location, path, self.fs_by_scheme("file", None))
+
+    new_output = new_input
 
 
 def fill_os_cache(folder: Path) -> None:
@@ -28,27 +51,36 @@ def fill_os_cache(folder: Path) -> None:
                     pass
 
 
-def prepare(home: Path, scale: float) -> Dataset:
+def prepare(folder: Path, namespace: str, write: Callable[[Catalog], None], *, remote: bool) -> Dataset:
     """Writes the tables, unless an earlier run finished doing so."""
-    folder = home / f"tpch-sf{scale:g}"
     complete = folder / "complete"
     if not complete.exists():
-        print(f"writing TPC-H at scale {scale:g} to {folder}", file=sys.stderr)
+        print(f"writing {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "warehouse").mkdir(parents=True)
-        load(_catalog(folder), scale, NAMESPACE)
+        catalog = _catalog(folder, remote)
+        catalog.create_namespace(namespace)
+        write(catalog)
         complete.touch()
-    catalog = _catalog(folder)
-    tables = {name: catalog.load_table((NAMESPACE, name)) for name in TABLES}
-    return Dataset(
-        folder,
-        {name: _path(table.metadata_location) for name, table in tables.items()},
-        {name: [_path(task.file.file_path) for task in table.scan().plan_files()] for name, table in tables.items()},
+    catalog = _catalog(folder, remote)
+    return Dataset(folder, {name[-1]: catalog.load_table(name) for name in catalog.list_tables(namespace)})
+
+
+def one_row_table(home: Path) -> str:
+    """Its metadata file."""
+    row = pa.table({"n": [1]})
+    dataset = prepare(
+        home / "one-row", "s", lambda lake: lake.create_table("s.t", row.schema).append(row), remote=False
     )
+    return dataset.metadata_files["t"]
 
 
-def _catalog(folder: Path) -> SqlCatalog:
-    return SqlCatalog("default", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}/warehouse")
+def _catalog(folder: Path, remote: bool) -> SqlCatalog:
+    properties = {"uri": f"sqlite:///{folder}/catalog.db", "warehouse": f"file://{folder}/warehouse"}
+    if remote:
+        io = f"{__name__}.{BucketInFolder.__name__}"
+        properties |= {"warehouse": f"s3://{BUCKET}", "py-io-impl": io, "folder": f"{folder}/warehouse"}
+    return SqlCatalog("default", **properties)
 
 
 def _path(location: str) -> str:

@@ -1,10 +1,13 @@
 """What the measurements need from an engine."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
+
+from pyiceberg.catalog import Catalog
 
 from bench.answer import Answer
 from bench.dataset import Dataset, prepare
@@ -18,11 +21,17 @@ class Setup:
     scale: float
     threads: int
     timeout: float
+    namespace: str
+    write: Callable[[Catalog, "Setup"], None]
+    """Creates the tables in the namespace."""
+    url: str = ""
+    """Of the REST catalog and S3, if the engines are to read the tables through them."""
 
     @cached_property
     def dataset(self) -> Dataset:
         """Written on first use."""
-        return prepare(self.home, self.scale)
+        folder = self.home / f"{self.namespace}{'-s3' if self.url else ''}-sf{self.scale:g}"
+        return prepare(folder, self.namespace, lambda catalog: self.write(catalog, self), remote=bool(self.url))
 
     def python(self, environment: str) -> Path:
         return self.home / environment / "bin" / "python"

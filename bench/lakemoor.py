@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bench.answer import Answer, EngineError
 from bench.child import Child, spawn
-from bench.dataset import NAMESPACE
 from bench.engine import Setup
+from bench.peers.store import KEY, REGION
 
 NAME = "lakemoor"
 
@@ -59,7 +59,7 @@ class Lakemoor:
     def start(self) -> Iterator[LakemoorSession]:
         with self.start_bare() as session:
             session.run(self._attach())
-            session.run(f"USE lake.{NAMESPACE}")
+            session.run(f"USE lake.{self.setup.namespace}")
             yield session
 
     @contextmanager
@@ -89,6 +89,9 @@ class Lakemoor:
         return tempfile.TemporaryDirectory(prefix="home-", dir=self.setup.home)
 
     def _attach(self) -> str:
+        if url := self.setup.url:
+            store = f"S3_ENDPOINT '{url}', S3_REGION '{REGION}', S3_ACCESS_KEY '{KEY}', S3_SECRET_KEY '{KEY}'"
+            return f"ATTACH '{url}' AS lake (TYPE iceberg_rest, {store})"
         folder = str(self.setup.dataset.folder).replace("'", "''")
         return f"ATTACH '{folder}' AS lake (TYPE sqlite)"
 

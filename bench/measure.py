@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from bench.answer import Answer, EngineError
-from bench.compare import difference
 from bench.engine import Engine
-from bench.tpch.queries import Query
+from bench.query import Query
 
 
 @dataclass
@@ -52,7 +51,7 @@ def _run_round(engine: Engine, variants: list[Query], expected: list[Answer], me
         measurement.failure = str(error)
         return
     for number, (query, answer, reference) in enumerate(zip(variants, answers, expected, strict=True), 1):
-        if problem := difference(answer, reference, query.order_by, query.limit):
+        if problem := query.difference(answer, reference):
             measurement.failure = f"parameter set {number}: {problem}"
             return
     measurement.first_runs.append(answers[0].seconds)

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 
 from bench.answer import Answer, EngineError
 from bench.child import Child, spawn
+from bench.dataset import one_row_table
 from bench.engine import Setup
 
 POLARS = "polars"
 DUCKDB_2 = "duckdb-2.0"
 DUCKDB_1 = "duckdb-1.5"
 NAMES = (POLARS, DUCKDB_2, DUCKDB_1)
+DUCKDB_MEMORY = "duckdb-memory"
+"""DuckDB 2.0 on tables of its own. It reads no lakehouse, so it is not a peer."""
 
 _ENVIRONMENTS = {DUCKDB_1: "venv-duckdb-1.5", "pypaimon": "venv-paimon"}
 
@@ -53,14 +56,21 @@ class Peer:
     setup: Setup
 
     def start(self) -> AbstractContextManager[PeerSession]:
-        threads = str(self.setup.threads)
-        metadata_files = json.dumps(self.setup.dataset.metadata_files)
-        program = {
-            POLARS: ["polars_queries", metadata_files],
-            DUCKDB_2: ["duckdb_queries", threads, "parquet", json.dumps(self.setup.dataset.data_files)],
-            DUCKDB_1: ["duckdb_queries", threads, "iceberg", metadata_files],
-        }[self.name]
-        return Program(self.setup, self.name, program).start()
+        return Program(self.setup, self.name, self._command()).start()
+
+    def _command(self) -> list[str]:
+        setup = self.setup
+        if self.name in (DUCKDB_2, DUCKDB_MEMORY):
+            source = "parquet" if self.name == DUCKDB_2 else "memory"
+            # In a file, since 10,000 paths are too long for an argument.
+            listing = setup.dataset.folder / "files.json"
+            listing.write_text(json.dumps(setup.dataset.data_files))
+            return ["duckdb_queries", str(setup.threads), source, f"@{listing}"]
+        catalog = {"url": setup.url, "namespace": setup.namespace, "tables": list(setup.dataset.tables)}
+        source, tables = ("rest", catalog) if setup.url else ("iceberg", setup.dataset.metadata_files)
+        if self.name == POLARS:
+            return ["polars_queries", one_row_table(setup.home), source, json.dumps(tables)]
+        return ["duckdb_queries", str(setup.threads), source, json.dumps(tables)]
 
 
 def start_and_run_duckdb(setup: Setup, table: str, sql: str) -> Answer:
@@ -79,12 +89,16 @@ def list_with_duckdb(setup: Setup, url: str, only: tuple[str, str] | None) -> An
 def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> AbstractContextManager[Child]:
     python = setup.python(_ENVIRONMENTS.get(peer, "venv"))
     environment = os.environ | {"POLARS_MAX_THREADS": str(setup.threads)}
+    if setup.url:
+        environment["AWS_ENDPOINT_URL"] = setup.url
     return spawn([python, "-P", "-m", f"bench.peers.{module}", *arguments], environment, setup.timeout)
 
 
 def _receive(child: Child) -> Answer:
     try:
-        answer: Answer = pickle.load(child.output)
+        answer: Answer | EngineError = pickle.load(child.output)
     except pickle.UnpicklingError as error:
         raise EngineError(f"printed something that is not an answer: {error}") from error
+    if isinstance(answer, EngineError):
+        raise answer
     return answer

@@ -6,7 +6,7 @@ import pickle
 from bench.answer import Answer
 from bench.engine import Setup
 from bench.peer import DUCKDB_1, Peer
-from bench.tpch.queries import Query
+from bench.query import Query
 
 
 def expected_answers(setup: Setup, queries: list[Query]) -> list[Answer]:
@@ -15,7 +15,8 @@ def expected_answers(setup: Setup, queries: list[Query]) -> list[Answer]:
     file = setup.dataset.folder / "answers" / hashlib.sha256("\0".join(statements).encode()).hexdigest()
     if not file.exists():
         with Peer(DUCKDB_1, setup).start() as session:
-            content = pickle.dumps([session.run(sql) for sql in statements])
+            distinct = {sql: session.run(sql) for sql in dict.fromkeys(statements)}
+        content = pickle.dumps([distinct[sql] for sql in statements])
         file.parent.mkdir(exist_ok=True)
         draft = file.with_suffix(".draft")
         draft.write_bytes(content)

@@ -7,6 +7,7 @@ from statistics import geometric_mean, median
 from bench.lakemoor import NAME as OURS
 from bench.listing import Listing
 from bench.measure import Measurement
+from bench.peer import DUCKDB_MEMORY
 
 MIB = 1 << 20
 _FAILED = ("failed", "", "")
@@ -15,18 +16,24 @@ _FAILED = ("failed", "", "")
 class Table:
     """A line for each query as it finishes, then the summary."""
 
-    def __init__(self, engines: Sequence[str], quotients: Sequence[tuple[str, str]] = ()) -> None:
-        """The summary divides the times of the first engine of each of `quotients` by those of the second."""
+    def __init__(self, engines: Sequence[str], quotients: Sequence[tuple[str, str]] = (), halves: bool = False) -> None:
+        """The summary divides the times of the first engine of each of `quotients` by those of the second.
+
+        With `halves`, it also has the odd and the even queries apart.
+        """
         self._quotients = quotients
+        self._halves = halves
+        self._numbers: dict[str, int] = {}
         self._results: dict[str, list[Measurement]] = {name: [] for name in engines}
-        self._has_ratios = OURS in engines and len(engines) > 1
+        self._has_ratios = OURS in engines and any(map(_is_peer, engines))
 
     def print_header(self) -> None:
         titles = [*self._results, *(["best peer / ours"] if self._has_ratios else [])]
         print((" " * 10 + "".join(f"{title:>24}" for title in titles)).rstrip())
         _print_line("ms", [("first", "warm", "MiB")] * len(self._results), ("first", "warm") * self._has_ratios)
 
-    def print_query(self, label: str, measurements: Mapping[str, Measurement]) -> None:
+    def print_query(self, label: str, number: int, measurements: Mapping[str, Measurement]) -> None:
+        self._numbers[label] = number
         for name, measurement in measurements.items():
             self._results[name].append(measurement)
         self._print(label, {name: [measurements[name]] for name in self._results}, sum, sum, ratios=True)
@@ -35,9 +42,34 @@ class Table:
         print()
         self._print("total", self._results, sum, None, ratios=True)
         self._print("geomean", self._results, geometric_mean, None, ratios=True)
+        parts = {"all": list(range(len(self._numbers)))}
+        for half, remainder in (("odd", 1), ("even", 0)) if self._halves else ():
+            if places := [at for at, number in enumerate(self._numbers.values()) if number % 2 == remainder]:
+                parts[half] = places
+                results = {name: [own[at] for at in places] for name, own in self._results.items()}
+                self._print(f"  {half}", results, geometric_mean, None, ratios=True)
         self._print("maximum", self._results, max, max, ratios=False)
+        for part, places in parts.items() if self._has_ratios else ():
+            self._print_each_best(part, places)
         for dividend, divisor in self._quotients:
             self._print_quotient(dividend, divisor)
+
+    def _print_each_best(self, part: str, places: Sequence[int]) -> None:
+        """Holds each query against its own best peer, so a peer counts wherever it has an answer."""
+        first, warm = {}, {}
+        for at in places:
+            label, ours = list(self._numbers)[at], self._results[OURS][at]
+            peers = [own[at] for name, own in self._results.items() if _is_peer(name) and not own[at].failure]
+            if peers and not ours.failure:
+                first[label] = min(peer.first for peer in peers) / ours.first
+                warm[label] = min(peer.warm for peer in peers) / ours.warm
+        if warm:
+            worst = min(warm, key=warm.__getitem__)
+            print(
+                f"each query's best peer / ours, {part} ({len(warm)} of {len(places)}): "
+                f"geomean {geometric_mean(first.values()):.2f}x first, {geometric_mean(warm.values()):.2f}x warm; "
+                f"lowest {warm[worst]:.2f}x warm, {worst}"
+            )
 
     def _print_quotient(self, dividend: str, divisor: str) -> None:
         above, below = self._results[dividend], self._results[divisor]
@@ -69,10 +101,10 @@ class Table:
         for name, measurements in results.items():
             peak = f"{combine_peaks([m.peak_bytes for m in measurements]) / MIB:.0f}" if combine_peaks else ""
             cells.append((*map(_milliseconds, times[name]), peak) if name in times else _FAILED)
-        ours = times.pop(OURS, None)
+        ours, peers = times.get(OURS), [own for name, own in times.items() if _is_peer(name)]
         quotients = []
-        if ratios and ours and times:
-            quotients = [f"{min(peer[kind] for peer in times.values()) / ours[kind]:.2f}x" for kind in (0, 1)]
+        if ratios and ours and peers:
+            quotients = [f"{min(peer[kind] for peer in peers) / ours[kind]:.2f}x" for kind in (0, 1)]
         _print_line(label, cells, quotients)
 
 
@@ -108,6 +140,10 @@ def _print_first_runs(label: str, measurements: Mapping[str, Measurement], notes
     if ours and times:
         parts.append(f"peer / ours {min(times.values()) / ours:.2f}x")
     print(f"{label}:", ", ".join(parts))
+
+
+def _is_peer(engine: str) -> bool:
+    return engine not in (OURS, DUCKDB_MEMORY)
 
 
 def _milliseconds(seconds: float) -> str:

@@ -1,11 +1,11 @@
-"""A read-only Iceberg REST catalog of many empty tables, which waits before each reply."""
+"""A read-only Iceberg REST catalog that waits before each reply, and many empty tables for it."""
 
 import asyncio
 import json
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,19 +50,27 @@ class RestCatalog:
     async def converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             while True:
-                method, target, _ = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
+                method, target, headers = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
                 self.requests += 1
-                path, _, query = target.partition(b"?")
-                reply = _NO_NAMESPACES if b"parent=" in query else self.replies.get(path, _NOT_FOUND)
                 await asyncio.sleep(self.latency)
-                writer.write(reply[: reply.index(b"\r\n\r\n") + 4] if method == b"HEAD" else reply)
+                await self.answer(method, target, headers, writer)
         writer.close()
+
+    async def answer(self, method: bytes, target: bytes, headers: bytes, writer: asyncio.StreamWriter) -> None:
+        path, _, query = target.partition(b"?")
+        reply = _NO_NAMESPACES if b"parent=" in query else self.replies.get(path, _NOT_FOUND)
+        writer.write(reply[: reply.index(b"\r\n\r\n") + 4] if method == b"HEAD" else reply)
+
+
+def serve(tables: list[Table], latency: float) -> AbstractContextManager[RestCatalog]:
+    replies = prepare({(table.schema, table.name): _load_result(table) for table in tables})
+    return listening(RestCatalog(replies, latency))
 
 
 @contextmanager
-def serve(tables: list[Table], latency: float) -> Iterator[RestCatalog]:
+def listening(catalog: RestCatalog) -> Iterator[RestCatalog]:
     """On loopback, in a thread of its own."""
-    catalog, stop = RestCatalog(_prepare(tables), latency), asyncio.Event()
+    stop = asyncio.Event()
     with asyncio.Runner() as runner:
         server = runner.run(asyncio.start_server(catalog.converse, "127.0.0.1", 0, backlog=1024))
         catalog.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -76,12 +84,13 @@ def serve(tables: list[Table], latency: float) -> Iterator[RestCatalog]:
             server.close()
 
 
-def _prepare(tables: list[Table]) -> dict[bytes, bytes]:
+def prepare(tables: Mapping[tuple[str, str], object]) -> dict[bytes, bytes]:
+    """The replies, given the result of loading each table, by its schema and name."""
     identifiers: dict[str, list[object]] = {}
     bodies: dict[str, object] = {"config": {"defaults": {}, "overrides": {}}}
-    for table in tables:
-        identifiers.setdefault(table.schema, []).append({"namespace": [table.schema], "name": table.name})
-        bodies[f"namespaces/{table.schema}/tables/{table.name}"] = _load_result(table)
+    for (schema, name), result in tables.items():
+        identifiers.setdefault(schema, []).append({"namespace": [schema], "name": name})
+        bodies[f"namespaces/{schema}/tables/{name}"] = result
     bodies["namespaces"] = {"namespaces": [[schema] for schema in identifiers]}
     for schema, listed in identifiers.items():
         bodies[f"namespaces/{schema}"] = {"namespace": [schema], "properties": {}}

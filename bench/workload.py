@@ -1,20 +1,28 @@
 """Times several queries, and prints their figures."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from bench.answer import EngineError
 from bench.engine import Engine, Setup
 from bench.measure import Measurement, measure
+from bench.query import Query
 from bench.reference import expected_answers
 from bench.report import Table
-from bench.tpch.queries import Query
 
 
 def run_workload(
-    setup: Setup, engines: Mapping[str, Engine], workload: Mapping[str, list[Query]], rounds: int, table: Table
+    setup: Setup,
+    engines: Mapping[str, Engine],
+    workload: Mapping[str, list[Query]],
+    rounds: int,
+    table: Table,
+    excused: Container[str] = (),
 ) -> list[str]:
-    """`workload` has the variants of each query under its label. Returns the failures."""
-    failures = []
+    """`workload` has the variants of each query under its label. Returns the failures.
+
+    An `excused` engine that fails is only left out of that query.
+    """
+    failures, left_out = [], []
     table.print_header()
     for label, queries in workload.items():
         try:
@@ -22,10 +30,15 @@ def run_workload(
         except EngineError as error:
             raise SystemExit(f"{label}: DuckDB gave no answer to compare with: {error}") from error
         measurements = measure(engines, queries, expected, rounds)
-        table.print_query(label, measurements)
-        failures += failures_of(label, measurements)
+        table.print_query(label, queries[0].number, measurements)
+        failures += failures_of(label, {name: m for name, m in measurements.items() if name not in excused})
+        left_out += [
+            f"{name} left out of {label}: {m.failure}"
+            for name, m in measurements.items()
+            if m.failure and name in excused
+        ]
     table.print_summary()
-    print()
+    print(*left_out, "", sep="\n")
     return failures
 
 

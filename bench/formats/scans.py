@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bench.tpch.queries import Query
+from bench.query import Query
 
 _FILTER = "FROM lineitem WHERE l_shipdate <= DATE '{day}'"
 _DAYS = ("1998-09-02", "1998-08-15")

@@ -8,11 +8,12 @@ from contextlib import ExitStack
 from bench.answer import Answer, EngineError
 from bench.compare import difference
 from bench.lakemoor import Lakemoor
+from bench.query import Query
 from bench.reference import expected_answers
 from bench.server.clients import KINDS, POSTGRES, Login, Run, connect
 from bench.server.process import USERS, Server, serve
 from bench.server.statements import SCHEMA, points
-from bench.tpch.queries import Query, variants
+from bench.tpch.queries import variants
 
 EMBEDDED = "embedded"
 
