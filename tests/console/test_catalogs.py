@@ -96,9 +96,9 @@ class TestRegistered:
         shop.intercept("load_table", refuse(400, "BadRequestException", "<b>torn</b> metadata"))
         console.button("Refresh").click()
         console.button("Start refresh").click()
-        expect(console.text("warning")).to_be_visible()
+        expect(console.text("2 warnings")).to_be_visible()
         console.button("Details").first.click()
-        expect(console.text("<b>torn</b> metadata")).to_be_visible()
+        expect(console.text("<b>torn</b> metadata")).to_have_count(2)
 
     def test_a_schedule_comes_back_as_it_was_entered(self, console: Console) -> None:
         console.link("Edit").click()
