@@ -20,12 +20,16 @@ from bench.query import Query
 
 NUMBERS = range(1, 100)
 _RUNS = 4
+_EMPTY = 17
+"""This query finds no row at scale 1."""
 _BRACKETS = re.compile(r"\([^()]*\)")
 
 
 @dataclass(frozen=True)
 class _Query(Query):
     def difference(self, actual: Answer, expected: Answer) -> str | None:
+        if self.number == _EMPTY and not expected.rows and not actual.rows:
+            return None
         # Names repeat, and each engine has its own for a column without an alias.
         places = [str(place) for place in range(1, len(expected.columns) + 1)]
         by_name = dict(zip(map(str.lower, expected.columns), places, strict=True))
