@@ -1,0 +1,1 @@
+"""Nothing that makes a query faster changes its answer."""
