@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use lakemoor_core::{Error, Result};
+use lakemoor_core::{Error, ErrorKind, Result};
 use lakemoor_storage::Storage;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Descriptor, Entry, HiveEntry, HiveTable, IcebergMetadata, KeyCondition, Partition, PartitionFilter, Partitions,
-    TableEntry, TableFormat, View,
+    Commits, Descriptor, Entry, FolderTable, HiveEntry, HiveTable, IcebergMetadata, KeyCondition, Partition,
+    PartitionFilter, Partitions, TableEntry, TableFormat, UnpublishedCommits, View,
 };
 
 const MAX_PARTITIONS: usize = 10_000;
@@ -21,7 +21,11 @@ const MAX_PARTITIONS: usize = 10_000;
 pub enum Pinned {
     /// The location of its metadata file.
     Iceberg(String),
-    Folder(TableFormat, String),
+    Folder {
+        format: TableFormat,
+        location: String,
+        may_be_managed: bool,
+    },
     Hive(Arc<HiveTable>, Arc<PinnedPartitions>),
     View(Arc<View>),
 }
@@ -41,8 +45,11 @@ impl Pinned {
         Ok(match entry {
             Entry::Iceberg(TableEntry { planner: Some(_), .. }) => None,
             Entry::Iceberg(entry) => entry.metadata.location.clone().map(Self::Iceberg),
-            // A Delta table that needs its catalog's commits says so in its log, and is refused when it is opened.
-            Entry::Folder(table) => Some(Self::Folder(table.format.clone(), table.location.clone())),
+            Entry::Folder(FolderTable { format, location, commits, .. }) => Some(Self::Folder {
+                format: format.clone(),
+                location: location.clone(),
+                may_be_managed: commits.is_some(),
+            }),
             Entry::Hive(entry) => PinnedPartitions::of(entry)
                 .await?
                 .map(|partitions| Self::Hive(Arc::new(without_credentials(&entry.table)), Arc::new(partitions))),
@@ -53,7 +60,7 @@ impl Pinned {
     /// Where its files are, if it has any.
     pub fn location(&self) -> Option<&str> {
         match self {
-            Self::Iceberg(location) | Self::Folder(_, location) => Some(location),
+            Self::Iceberg(location) | Self::Folder { location, .. } => Some(location),
             Self::Hive(table, _) => Some(table.location()),
             Self::View(_) => None,
         }
@@ -64,10 +71,29 @@ impl Pinned {
             Self::Iceberg(location) => {
                 Entry::Iceberg(TableEntry::new(Arc::new(IcebergMetadata::read(&storage, &location).await?), storage))
             }
-            Self::Folder(format, location) => Entry::folder(format, &location, storage)?,
+            Self::Folder { format, location, may_be_managed } => Entry::Folder(FolderTable {
+                format,
+                location,
+                storage,
+                commits: may_be_managed.then(|| Arc::new(OutOfReach) as _),
+            }),
             Self::Hive(table, partitions) => Entry::Hive(HiveEntry { table, partitions, storage }),
             Self::View(view) => Entry::View(view),
         })
+    }
+}
+
+/// Only its log says whether a Delta table needs its catalog's commits.
+#[derive(Debug)]
+struct OutOfReach;
+
+#[async_trait]
+impl Commits for OutOfReach {
+    async fn unpublished(&self) -> Result<UnpublishedCommits> {
+        Err(Error::new(
+            ErrorKind::Unavailable,
+            "its catalog holds its newest commits and cannot be reached, so no snapshot can stand in",
+        ))
     }
 }
 

@@ -6,6 +6,7 @@ use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use lakemoor_core::{Allowances, Result};
 use lakemoor_registry::{Config, Discovery, PathStorage, Registry, RegistryOptions, Secret};
+use lakemoor_scan::ColumnCache;
 use lakemoor_storage::MetadataCache;
 use parking_lot::Mutex;
 
@@ -35,6 +36,7 @@ pub struct Engine {
     pub(crate) default_storage: PathStorage,
     pub(crate) default_catalog: String,
     pub(crate) cache: MetadataCache,
+    pub(crate) columns: Arc<ColumnCache>,
     pub(crate) discovery: Option<Discovery>,
     pub(crate) allowances: Arc<Allowances>,
     /// By user.
@@ -45,6 +47,13 @@ pub struct Engine {
     pub(crate) writer_memory: usize,
 }
 
+/// Or its container's, if that has less.
+fn machine_memory() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory).try_into().unwrap_or(usize::MAX)
+}
+
 impl Engine {
     /// Connects to nothing.
     pub fn new(options: EngineOptions) -> Result<Arc<Self>> {
@@ -52,9 +61,10 @@ impl Engine {
         let share = |most: usize, divisor: usize| memory_limit.map_or(most, |limit| most.min(limit / divisor));
         let cache_bytes = share(METADATA_CACHE_BYTES, 8);
         let cache = MetadataCache::new(cache_bytes as u64);
-        let runtime = memory_limit
-            .into_iter()
-            .fold(RuntimeEnvBuilder::new(), |runtime, limit| runtime.with_memory_limit(limit - cache_bytes, 1.0));
+        let column_bytes = share(machine_memory() / 4, 8);
+        let runtime = memory_limit.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, limit| {
+            runtime.with_memory_limit(limit - cache_bytes - column_bytes, 1.0)
+        });
 
         let registry = Registry::open(RegistryOptions {
             home,
@@ -66,6 +76,7 @@ impl Engine {
         })?;
         Ok(Arc::new(Self {
             registry,
+            columns: Arc::new(ColumnCache::new(column_bytes as u64)),
             secrets: config.secrets,
             default_storage: config.storage,
             default_catalog: config.default_catalog.unwrap_or("home".into()),

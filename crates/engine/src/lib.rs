@@ -17,6 +17,7 @@ mod prepare;
 mod query_log;
 mod scratch;
 mod session;
+mod shortcuts;
 mod sql;
 mod system;
 mod tables;

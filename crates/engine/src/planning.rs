@@ -25,7 +25,7 @@ use futures::{StreamExt, future};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
 use lakemoor_planner::{Types, constant_function, operator_planner, timezone_function};
-use lakemoor_scan::ScanSettings;
+use lakemoor_scan::{PushKeyFilters, ScanSettings};
 use parking_lot::Mutex;
 
 use crate::bind::{Binder, shown_name};
@@ -46,10 +46,13 @@ pub(crate) fn initial_state(threads: usize, runtime: Arc<RuntimeEnv>) -> Result<
     // One shared hash table is faster than repartitioning both sides, until it outgrows the caches by far.
     options.optimizer.hash_join_single_partition_threshold = 32 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
+    // A join looks whole-number keys up in an array, unless that would be both large and mostly empty.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
+    options.execution.perfect_hash_join_min_key_density = 0.04;
     // Fields may differ from their logical forms in metadata and nullability alone, which is harmless.
     options.execution.skip_physical_aggregate_schema_check = true;
     let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
-    lakemoor_planner::install(builder).map_err(from_datafusion)
+    lakemoor_planner::install(builder, Arc::new(PushKeyFilters)).map_err(from_datafusion)
 }
 
 /// One statement's view of its session: the settings and the time are fixed, and its tables are loaded once.
@@ -69,17 +72,21 @@ pub(crate) struct Planning {
 
 impl Planning {
     pub fn new(session: &Arc<Session>, record: &Arc<QueryRecord>) -> Self {
-        let (time_zone, pruning) = {
+        let (time_zone, shortcuts) = {
             let state = session.state.lock();
-            (state.time_zone.clone(), state.pruning)
+            (state.time_zone.clone(), state.shortcuts)
         };
         let mut state = session.engine.datafusion.clone();
-        state.config_mut().options_mut().execution.time_zone = Some(time_zone.to_string());
+        let options = state.config_mut().options_mut();
+        options.execution.time_zone = Some(time_zone.to_string());
+        options.optimizer.join_reordering = shortcuts.join_order;
+        options.optimizer.enable_join_dynamic_filter_pushdown = shortcuts.runtime_filters;
+        let cache = shortcuts.column_cache.then(|| session.engine.columns.clone());
         state.mark_start_execution();
         Self {
             session: session.clone(),
             time_zone,
-            scans: Arc::new(ScanSettings { pruning, progress: record.control.scans.clone() }),
+            scans: Arc::new(ScanSettings { pruning: shortcuts.pruning, cache, progress: record.control.scans.clone() }),
             record: record.clone(),
             origin: None,
             listings: Mutex::default(),

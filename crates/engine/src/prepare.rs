@@ -36,7 +36,7 @@ impl Session {
                     Some(planning.result_schema(&plan)?)
                 }
                 // These change nothing, and rows are not computed until they are read.
-                Ok(other) if other.returns_rows() => match Box::pin(self.run(other, &record)).await? {
+                Ok(other) if other.returns_rows() => match self.run(other, &record).await? {
                     Output::Rows(rows) => Some(rows.schema),
                     _ => None,
                 },

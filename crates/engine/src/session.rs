@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use crate::discovery::Discovered;
 use crate::query_log::{Control, QueryRecord, Running};
 use crate::scratch::ScratchTable;
+use crate::shortcuts::Shortcuts;
 use crate::sql::{self, Parameter, Statement};
 use crate::{Engine, User};
 
@@ -69,7 +70,7 @@ pub(crate) struct State {
     pub catalog: String,
     pub namespace: Namespace,
     pub time_zone: Arc<str>,
-    pub pruning: bool,
+    pub shortcuts: Shortcuts,
     pub attached: Vec<Arc<NamedCatalog>>,
     pub secrets: Vec<Arc<Secret>>,
     pub scratch: BTreeMap<String, ScratchTable>,
@@ -80,7 +81,16 @@ impl State {
     fn initial(engine: &Engine) -> Self {
         let (attached, secrets, scratch, discovered) = Default::default();
         let (catalog, namespace) = (engine.default_catalog.clone(), Namespace::parse("default"));
-        Self { catalog, namespace, time_zone: "UTC".into(), pruning: true, attached, secrets, scratch, discovered }
+        Self {
+            catalog,
+            namespace,
+            time_zone: "UTC".into(),
+            shortcuts: Shortcuts::ALL,
+            attached,
+            secrets,
+            scratch,
+            discovered,
+        }
     }
 }
 
@@ -117,8 +127,8 @@ impl Session {
     /// Whether a new session would give the same answers.
     pub fn is_blank(&self) -> bool {
         let (now, new) = (self.state.lock(), State::initial(&self.engine));
-        (&now.catalog, &now.namespace, &now.time_zone, now.pruning)
-            == (&new.catalog, &new.namespace, &new.time_zone, new.pruning)
+        (&now.catalog, &now.namespace, &now.time_zone, now.shortcuts)
+            == (&new.catalog, &new.namespace, &new.time_zone, new.shortcuts)
             && now.attached.is_empty()
             && now.secrets.is_empty()
             && now.scratch.is_empty()
@@ -138,7 +148,7 @@ impl Session {
                 return Err(Error::new(ErrorKind::Denied, "the statement writes, and the client asked to only read"));
             }
             self.recheck_discovered().await;
-            Box::pin(self.run(statement, &running.0)).await
+            self.run(statement, &running.0).await
         };
         let outcome = outcome.await;
         match outcome.inspect_err(|error| running.fail(error))? {

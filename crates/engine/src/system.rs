@@ -7,13 +7,14 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray,
 use itertools::Itertools;
 use lakemoor_core::{Error, Result, names};
 use lakemoor_registry::Origin;
+use lakemoor_storage::CacheUse;
 
 use crate::Session;
 use crate::catalogs::Mounted;
 use crate::query_log::QueryRecord;
 
 pub(crate) const SYSTEM_SCHEMA: &str = "runtime";
-pub(crate) const SYSTEM_TABLES: [&str; 2] = ["catalogs", "queries"];
+pub(crate) const SYSTEM_TABLES: [&str; 3] = ["caches", "catalogs", "queries"];
 
 pub(crate) fn batch_of<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch> {
     RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, values)| (name, values, true)))
@@ -36,6 +37,7 @@ pub(crate) fn text_rows<const N: usize, S: AsRef<str>>(
 impl Session {
     pub(crate) fn system_table(&self, wanted: &str) -> Result<RecordBatch> {
         match names::find("table", wanted, SYSTEM_TABLES, |name| *name)? {
+            Some("caches") => self.caches_table(),
             Some("catalogs") => self.catalogs_table(),
             Some(_) => self.queries_table(),
             None => Err(Error::not_found(format!("table system.{wanted} not found")).suggest(wanted, SYSTEM_TABLES)),
@@ -50,6 +52,23 @@ impl Session {
             _ => [catalog.name(), catalog.kind(), Origin::BuiltIn.name(), "ready"],
         });
         text_rows(["name", "type", "origin", "status"], rows.sorted())
+    }
+
+    /// It is empty for others than admins, since it shows what all users do.
+    fn caches_table(&self) -> Result<RecordBatch> {
+        let all = [("columns", self.engine.columns.usage()), ("metadata", self.engine.cache.usage())];
+        let caches = if self.user().caller.is_admin() { &all[..] } else { &[] };
+        let counts = |count: fn(&CacheUse) -> u64| -> ArrayRef {
+            Arc::new(Int64Array::from_iter_values(caches.iter().map(|(_, usage)| count(usage).cast_signed())))
+        };
+        batch_of([
+            ("name", texts(caches.iter().map(|(name, _)| name))),
+            ("entries", counts(|usage| usage.entries)),
+            ("bytes", counts(|usage| usage.bytes)),
+            ("capacity_bytes", counts(|usage| usage.capacity)),
+            ("hits", counts(|usage| usage.hits)),
+            ("misses", counts(|usage| usage.misses)),
+        ])
     }
 
     fn queries_table(&self) -> Result<RecordBatch> {

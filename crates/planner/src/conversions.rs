@@ -98,6 +98,9 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         {
             call.func = extremes::of_floats(call.func.clone());
         }
+        Expr::AggregateFunction(call) if call.params.distinct && call.params.order_by.is_empty() => {
+            call.params.args.iter_mut().for_each(|value| merge_zeros(value, schema));
+        }
         Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
             (CAST_MARKER, [value, _]) => expr = std::mem::take(value),
             (name, arguments) if UNIFYING_FUNCTIONS.contains(&name) => {
@@ -147,7 +150,7 @@ fn with_backslashes(pattern: &str, escape: char) -> String {
     respelled
 }
 
-/// Sorts and long lists compare floats by their bits. Adding zero makes -0.0 into 0.0.
+/// Sorts, long lists and distinct aggregates compare floats by their bits. Adding zero makes -0.0 into 0.0.
 pub(crate) fn merge_zeros(expr: &mut Expr, schema: &DFSchema) {
     if expr.get_type(schema).is_ok_and(|kind| kind.is_floating()) {
         update(expr, |value| Operation::Add.of(value, lit(0i8)));

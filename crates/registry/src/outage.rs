@@ -28,8 +28,12 @@ impl NamedCatalog {
         let (was_down, catalog, name, tell) = (upkeep.is_down(), self.clone(), wanted.clone(), notify.clone());
         let live = async move {
             let outcome = catalog.load(&name, Purpose::Data, &tell).await;
-            let is_down = outcome.as_ref().is_err_and(Error::is_outage)
-                && timeout(PATIENCE, catalog.answers(&tell)).await != Ok(true);
+            let is_down = match outcome.as_ref().map_err(|error| error.kind) {
+                // After a silence, a second full wait would double the first.
+                Err(ErrorKind::Unreachable) => timeout(PATIENCE, catalog.answers(&tell)).await != Ok(true),
+                Err(ErrorKind::Unavailable) => !catalog.answers(&tell).await,
+                _ => false,
+            };
             upkeep.set_down(is_down);
             (outcome, is_down)
         };

@@ -44,7 +44,7 @@ fn time(text: &str) -> DateTime<Utc> {
 fn runs_during(cron: &str, zone: &str, start: &str, hours: i64) -> Vec<String> {
     let home = tempfile::tempdir().unwrap();
     let registry = server(home.path(), cron, zone);
-    let runs = (0..=hours * 60).map(|minute| tick(&registry, time(start) + TimeDelta::minutes(minute))).last().unwrap();
+    let runs = (0..=hours * 60).fold(Vec::new(), |_, minute| tick(&registry, time(start) + TimeDelta::minutes(minute)));
     runs.iter().rev().skip(1).map(|run| run.started_at.format("%d %H:%M").to_string()).collect()
 }
 
@@ -83,7 +83,7 @@ fn a_failed_run_is_tried_again_at_every_interval() {
     std::fs::write(home.path().join("lake"), "not a catalog, and long enough to be read as a database's header")
         .unwrap();
     let (registry, start) = (server(home.path(), "@hourly", "UTC"), time("2090-01-01T00:00"));
-    let failures = (0..6 * 60).map(|minute| tick(&registry, start + TimeDelta::minutes(minute))).last().unwrap();
+    let failures = (0..6 * 60).fold(Vec::new(), |_, minute| tick(&registry, start + TimeDelta::minutes(minute)));
     assert_eq!(failures.iter().map(|run| run.status).collect::<Vec<_>>(), [RunStatus::Failed; 6]);
     std::fs::remove_file(home.path().join("lake")).unwrap();
     assert_eq!(tick(&registry, start + TimeDelta::hours(6))[0].status, RunStatus::Succeeded);

@@ -25,16 +25,17 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs, apply_expression_roots,
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lakemoor_storage::local_path;
 use parking_lot::Mutex;
 
-use crate::filter::Filters;
+use crate::filter::{Filters, positions_in};
+use crate::keys::KeyFilter;
 use crate::metrics::ScanMetrics;
 use crate::queue::WorkQueue;
 use crate::read::{Output, read_part};
-use crate::{Column, FileSet, ScanSettings};
+use crate::{FileSet, ScanSettings};
 
 /// Fewer rows than this are read by one thread, which also keeps them in order.
 const ROWS_PER_PARTITION: u64 = 64 * 1024;
@@ -52,6 +53,8 @@ pub(crate) struct ScanExec {
     output: Arc<Output>,
     /// Over the whole table's columns, not the output's.
     filters: Vec<Arc<dyn PhysicalExpr>>,
+    /// Each after the position in the table of the column that it tests.
+    key_filters: Vec<(usize, Arc<KeyFilter>)>,
     /// For all the table's columns, before any filter.
     statistics: Arc<Statistics>,
     settings: Arc<ScanSettings>,
@@ -77,6 +80,7 @@ impl ScanExec {
             properties: properties(output.schema.clone(), Partitioning::UnknownPartitioning(partitions)),
             output: Arc::new(output),
             filters: Vec::new(),
+            key_filters: Vec::new(),
             statistics: Arc::new(statistics),
             settings,
             metrics: ExecutionPlanMetricsSet::new(),
@@ -89,6 +93,13 @@ impl ScanExec {
         Self { run: Arc::default(), metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
     }
 
+    /// `column` is one of the output's.
+    pub fn with_key_filter(&self, column: usize, filter: Arc<KeyFilter>) -> Self {
+        let mut scan = self.fresh();
+        scan.key_filters.push((self.output.positions[column], filter));
+        scan
+    }
+
     fn join_run(&self, partition: usize) -> Arc<WorkQueue> {
         let mut run = self.run.lock();
         // A partition that comes a second time is starting another run.
@@ -97,10 +108,18 @@ impl ScanExec {
         {
             return queue.clone();
         }
-        let progress = self.settings.progress.clone();
+        let progress = &self.settings.progress;
         progress.rows_planned.fetch_add(self.files.files.iter().map(|file| file.stored.likely_rows()).sum(), Relaxed);
         let filters = Filters::new(self.output.table.clone(), &self.filters, self.settings.pruning);
-        let queue = WorkQueue::new(self.files.clone(), filters, ScanMetrics::new(&self.metrics), progress);
+        let read = self.filters.iter().flat_map(positions_in).chain(self.output.positions.iter().copied()).unique();
+        let columns = read.map(|position| self.output.table[position].clone()).collect();
+        let queue = WorkQueue::new(
+            self.files.clone(),
+            columns,
+            filters,
+            ScanMetrics::new(&self.metrics),
+            self.settings.clone(),
+        );
         run.insert((Arc::new(queue), HashSet::from([partition]))).0.clone()
     }
 
@@ -150,6 +169,10 @@ impl DisplayAs for ScanExec {
         if !self.filters.is_empty() {
             details.push(format!("filter={}", self.filters.iter().join(" AND ")));
         }
+        let keys = |(position, filter): &(usize, Arc<KeyFilter>)| {
+            format!("keys_{}={}", filter.number, self.output.table[*position].field.name())
+        };
+        details.extend(self.key_filters.iter().map(keys));
         match format {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
             _ => write!(f, "ScanExec: {}", details.join(", ")),
@@ -212,9 +235,8 @@ impl ExecutionPlan for ScanExec {
         let Some(positions) = projection.expr().iter().map(|item| position(&item.expr)).collect() else {
             return Ok(None);
         };
-        let table: Arc<[Column]> = self.output.table.clone();
         Ok(Some(Arc::new(Self {
-            output: Arc::new(Output { table, positions, schema: projection.schema() }),
+            output: Arc::new(Output { positions, schema: projection.schema(), ..Output::clone(&self.output) }),
             properties: properties(projection.schema(), self.properties.partitioning.clone()),
             ..self.fresh()
         })))
@@ -244,11 +266,16 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (queue, output, ahead) = (self.join_run(partition), self.output.clone(), self.parts_ahead());
-        let parts = stream::try_unfold(queue.clone(), async |queue| {
-            Ok::<_, DataFusionError>(queue.next().await?.map(|part| (part, queue)))
-        });
-        let reads = parts.map_ok(move |(file, part)| {
-            let read = read_part(queue.clone(), output.clone(), file, part);
+        let (waiting, key_filters, metrics) = (queue.clone(), self.key_filters.clone(), self.metrics.clone());
+        let parts = async move {
+            waiting.filters.wait_for_keys(&key_filters, &metrics).await;
+            stream::try_unfold(waiting, async |queue| {
+                Ok::<_, DataFusionError>(queue.next().await?.map(|part| (part, queue)))
+            })
+        };
+        let parts = parts.flatten_stream();
+        let reads = parts.map_ok(move |(file, task)| {
+            let read = read_part(queue.clone(), output.clone(), file, task);
             async move {
                 match ahead {
                     1 => read.await,

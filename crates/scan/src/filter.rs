@@ -1,7 +1,7 @@
 //! The filters that a scan applies: the query's own, and those that joins and top-k set while it runs.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
@@ -14,9 +14,13 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_plan::joins::HashTableLookupExpr;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use futures::future;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use crate::keys::KeyFilter;
+use crate::metrics::ScanMetrics;
 use crate::{Column, Pruner};
 
 /// A runtime filter is dropped if it passes more than this share of its first rows: the join repeats its work anyway.
@@ -44,8 +48,16 @@ pub(crate) struct Filters {
     table: Arc<[Column]>,
     required: Vec<Arc<dyn PhysicalExpr>>,
     runtime: Vec<Arc<dyn PhysicalExpr>>,
+    keys: OnceLock<KeyFilters>,
     prunes: bool,
     latest: Mutex<Option<(Vec<u64>, Arc<FilterSnapshot>)>>,
+}
+
+#[derive(Default)]
+struct KeyFilters {
+    steps: Vec<Step>,
+    /// Of their keys, to prune with.
+    ranges: Vec<Arc<dyn PhysicalExpr>>,
 }
 
 /// The filters as they stand now.
@@ -62,20 +74,41 @@ pub(crate) struct Step {
     /// Only a runtime filter has one, since only it may be left out.
     pub trial: Option<Arc<Trial>>,
     /// It compares fixed-width values and cannot fail, so picking out the rows that are left would cost more.
-    is_cheap: bool,
+    pub is_cheap: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Trial {
     seen: AtomicU64,
     passed: AtomicU64,
+    removed: Count,
 }
 
 impl Filters {
     pub fn new(table: Arc<[Column]>, filters: &[Arc<dyn PhysicalExpr>], prunes: bool) -> Self {
         let (runtime, required): (Vec<_>, Vec<_>) =
             filters.iter().cloned().partition(|filter| filter.is::<DynamicFilterPhysicalExpr>());
-        Self { table, required, runtime, prunes, latest: Mutex::default() }
+        Self { table, required, runtime, keys: OnceLock::new(), prunes, latest: Mutex::default() }
+    }
+
+    /// It comes before the first [`Self::snapshot`].
+    pub async fn wait_for_keys(&self, filters: &[(usize, Arc<KeyFilter>)], metrics: &ExecutionPlanMetricsSet) {
+        let sets = future::join_all(filters.iter().map(|(_, filter)| filter.keys())).await;
+        self.keys.get_or_init(|| {
+            let (mut steps, mut ranges) = (Vec::new(), Vec::new());
+            for ((position, filter), keys) in
+                filters.iter().zip(sets).filter_map(|(filter, keys)| Some((filter, keys?)))
+            {
+                let field = &self.table[*position].field;
+                let column: Arc<dyn PhysicalExpr> = Arc::new(ColumnExpr::new(field.name(), *position));
+                ranges.extend(keys.range(&column, field.data_type()));
+                let removed =
+                    MetricBuilder::new(metrics).global_counter(format!("rows_removed_by_keys_{}", filter.number));
+                let trial = Some(Arc::new(Trial { removed, ..Trial::default() }));
+                steps.push(Step { expr: keys.filter(column), positions: vec![*position], trial, is_cheap: true });
+            }
+            KeyFilters { steps, ranges }
+        });
     }
 
     /// Rebuilding a runtime filter is slow, so it is done only when one has changed, and never per batch.
@@ -91,10 +124,12 @@ impl Filters {
             expr,
             trial,
         };
+        let KeyFilters { steps: keys, ranges } = self.keys.get_or_init(Default::default);
         let mut steps = self
             .required
             .iter()
             .map(|expr| step(expr.clone(), None))
+            .chain(keys.iter().cloned())
             .sorted_by_key(|step| !step.is_cheap)
             .collect_vec();
         for filter in self.runtime.iter().filter_map(|filter| filter.downcast_ref::<DynamicFilterPhysicalExpr>()) {
@@ -108,7 +143,8 @@ impl Filters {
                 steps.push(step(current, Some(Arc::default())));
             }
         }
-        let pruner = Pruner::new(&self.table, steps.iter().filter(|_| self.prunes).map(|step| step.expr.clone()));
+        let conditions = steps.iter().map(|step| step.expr.clone()).chain(ranges.iter().cloned());
+        let pruner = Pruner::new(&self.table, conditions.filter(|_| self.prunes));
         Ok(latest.insert((generations, Arc::new(FilterSnapshot { pruner, steps }))).1.clone())
     }
 }
@@ -146,10 +182,14 @@ impl Step {
         let narrowed = keep & passed.values();
         let narrowed =
             arrow::array::Array::nulls(passed).map_or_else(|| narrowed.clone(), |valid| &narrowed & valid.inner());
-        if let Some(trial) = &self.trial {
-            trial.seen.fetch_add(keep.count_set_bits() as u64, Relaxed);
-            trial.passed.fetch_add(narrowed.count_set_bits() as u64, Relaxed);
-        }
         Ok(narrowed)
+    }
+
+    /// Takes note of how many rows it was given, and how many it kept.
+    pub fn count(&self, metrics: &ScanMetrics, given: usize, kept: usize) {
+        let Some(trial) = &self.trial else { return metrics.rows_removed_by_filter.add(given - kept) };
+        trial.seen.fetch_add(given as u64, Relaxed);
+        trial.passed.fetch_add(kept as u64, Relaxed);
+        [&trial.removed, &metrics.rows_removed_by_runtime_filters].iter().for_each(|count| count.add(given - kept));
     }
 }

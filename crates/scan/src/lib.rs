@@ -1,6 +1,7 @@
 //! The one scan. A table format lists its files; everything from there to Arrow batches happens here:
 //! pruning, field ids, deletes and filters.
 
+mod cache;
 mod calendar;
 mod column;
 mod conform;
@@ -9,20 +10,24 @@ mod exec;
 mod file;
 mod file_set;
 mod filter;
+mod keys;
 mod metrics;
 mod provider;
 mod prune;
 mod queue;
 mod read;
+mod read_cached;
 mod survey;
 mod text;
 
+pub use cache::ColumnCache;
 pub use column::{Column, MappedName, child_fields};
 pub use conform::{conform, retag_timestamps};
 pub use deletes::{Deletes, EqualityDeletes, FILE_PATH_ID, PositionDeletes};
 pub use file::avro::AvroFile;
 pub use file::{file_columns, read_file};
 pub use file_set::{DataFile, FileFormat, FileSet, FileTable, Layout, StoredFile};
+pub use keys::PushKeyFilters;
 pub use metrics::ScanProgress;
 pub use provider::{ScanProvider, ScanSettings};
 pub use prune::{Pruner, Zone, Zones};

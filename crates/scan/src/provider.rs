@@ -17,13 +17,14 @@ use lakemoor_core::Error;
 use crate::exec::ScanExec;
 use crate::read::Output;
 use crate::survey::{Survey, survey};
-use crate::{Column, FileSet, FileTable, Pruner, ScanProgress, Zone, external};
+use crate::{Column, ColumnCache, FileSet, FileTable, Pruner, ScanProgress, Zone, external};
 
 /// What one statement's scans share.
 #[derive(Debug)]
 pub struct ScanSettings {
     /// Whether bounds may rule out data, and metadata may answer `count(*)`. The rows are the same either way.
     pub pruning: bool,
+    pub cache: Option<Arc<ColumnCache>>,
     pub progress: Arc<ScanProgress>,
 }
 
@@ -108,7 +109,7 @@ impl TableProvider for ScanProvider {
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        _: Option<usize>,
+        limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = self.table.columns();
         let positions = projection.cloned().unwrap_or_else(|| (0..columns.len()).collect());
@@ -123,7 +124,8 @@ impl TableProvider for ScanProvider {
         let survey =
             survey(&mut files, &positions.iter().map(|position| &columns[*position]).collect::<Vec<_>>()).await;
         let statistics = self.statistics_of(&files, &survey);
-        let output = Output { table: columns.into(), schema: Arc::new(self.schema.project(&positions)?), positions };
+        let schema = Arc::new(self.schema.project(&positions)?);
+        let output = Output { table: columns.into(), schema, positions, stops_early: limit.is_some() };
         let threads = state.config().target_partitions();
         Ok(Arc::new(ScanExec::new(self.name.clone(), files, output, statistics, self.settings.clone(), threads)))
     }

@@ -1,6 +1,7 @@
 //! Hands out row groups to whichever partition is free, and opens files ahead of them.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -12,13 +13,15 @@ use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use crate::deletes::DeletedKeys;
-use crate::file::OpenFile;
+use crate::file::{BATCH_ROWS, CacheEntry, OpenFile};
 use crate::filter::Filters;
 use crate::metrics::ScanMetrics;
 use crate::prune::ZonesFrom;
-use crate::{Column, FileSet, Pruner, ScanProgress, external};
+use crate::{Column, ColumnCache, FileSet, Pruner, ScanSettings, external};
 
 const MAX_FILES_AHEAD: usize = 32;
+/// So that threads can share a table of few row groups.
+const CACHED_ROWS_PER_TASK: usize = 16 * BATCH_ROWS;
 
 /// A data file that is ready to be read, with its deletes.
 pub(crate) struct ReadyFile {
@@ -27,7 +30,16 @@ pub(crate) struct ReadyFile {
     pub file: OpenFile,
     pub deleted_positions: RoaringTreemap,
     pub deleted_keys: Vec<Arc<DeletedKeys>>,
-    next_part: AtomicUsize,
+    tasks: Vec<Task>,
+    next_task: AtomicUsize,
+}
+
+/// What one thread reads at a time: a part, or some rows of one that is in the cache.
+#[derive(Clone)]
+pub(crate) struct Task {
+    pub part: usize,
+    /// Counted from the start of the part.
+    pub rows: Range<usize>,
 }
 
 type Opening = Shared<BoxFuture<'static, Result<Arc<ReadyFile>>>>;
@@ -35,9 +47,11 @@ type Opening = Shared<BoxFuture<'static, Result<Arc<ReadyFile>>>>;
 /// One run of a scan, shared by its partitions.
 pub(crate) struct WorkQueue {
     pub files: Arc<FileSet>,
+    /// All that it reads.
+    columns: Arc<[Column]>,
     pub filters: Filters,
     pub metrics: ScanMetrics,
-    pub progress: Arc<ScanProgress>,
+    pub settings: Arc<ScanSettings>,
     window: Mutex<Window>,
 }
 
@@ -49,29 +63,35 @@ struct Window {
 }
 
 impl WorkQueue {
-    pub fn new(files: Arc<FileSet>, filters: Filters, metrics: ScanMetrics, progress: Arc<ScanProgress>) -> Self {
-        Self { files, filters, metrics, progress, window: Mutex::default() }
+    pub fn new(
+        files: Arc<FileSet>,
+        columns: Arc<[Column]>,
+        filters: Filters,
+        metrics: ScanMetrics,
+        settings: Arc<ScanSettings>,
+    ) -> Self {
+        Self { files, columns, filters, metrics, settings, window: Mutex::default() }
     }
 
     /// The next part that the filters, as they stand now, cannot rule out.
-    pub async fn next(&self) -> datafusion::error::Result<Option<(Arc<ReadyFile>, usize)>> {
+    pub async fn next(&self) -> datafusion::error::Result<Option<(Arc<ReadyFile>, Task)>> {
         while let Some((index, opening)) = self.front(&self.filters.snapshot()?.pruner) {
             let ready = opening.await.map_err(external)?;
-            let part = ready.next_part.fetch_add(1, Relaxed);
-            if part + 1 >= ready.file.parts.len() {
+            let number = ready.next_task.fetch_add(1, Relaxed);
+            if number + 1 >= ready.tasks.len() {
                 let mut window = self.window.lock();
                 window.finished_files += window.opening.pop_front_if(|(front, _)| *front == index).iter().len();
             }
-            let Some(rows) = ready.file.parts.get(part) else { continue };
+            let Some(Task { part, rows }) = ready.tasks.get(number).cloned() else { continue };
+            let is_first = usize::from(rows.start == 0);
             let stored = &self.files.files[index].stored;
-            let share =
-                (rows.end - rows.start) as f64 / ready.file.parts.last().map_or(1, |last| last.end.max(1)) as f64;
-            self.progress.rows_done.fetch_add((stored.likely_rows() as f64 * share).round() as u64, Relaxed);
+            let share = rows.len() as f64 / ready.file.parts.last().map_or(1, |last| last.end.max(1)) as f64;
+            self.settings.progress.rows_done.fetch_add((stored.likely_rows() as f64 * share).round() as u64, Relaxed);
             if ready.file.prune_parts(&self.filters.snapshot()?.pruner, part..part + 1) == [true] && !rows.is_empty() {
-                self.metrics.row_groups_read.add(1);
-                return Ok(Some((ready, part)));
+                self.metrics.row_groups_read.add(is_first);
+                return Ok(Some((ready, Task { part, rows })));
             }
-            self.metrics.row_groups_pruned.add(1);
+            self.metrics.row_groups_pruned.add(is_first);
         }
         Ok(None)
     }
@@ -88,12 +108,13 @@ impl WorkQueue {
                 ZonesFrom(vec![rows].into(), |column: &Column| Some(self.files.zones.get(&column.id?)?.at(index)));
             if pruner.keep(&zones) == [false] {
                 self.metrics.files_pruned_at_run_time.add(1);
-                self.progress.rows_done.fetch_add(self.files.files[index].stored.likely_rows(), Relaxed);
+                self.settings.progress.rows_done.fetch_add(self.files.files[index].stored.likely_rows(), Relaxed);
                 continue;
             }
             self.metrics.files_read.add(1);
-            self.progress.files_read.fetch_add(1, Relaxed);
-            let task = SpawnedTask::spawn(open(self.files.clone(), index));
+            self.settings.progress.files_read.fetch_add(1, Relaxed);
+            let task =
+                SpawnedTask::spawn(open(self.files.clone(), index, self.columns.clone(), self.settings.cache.clone()));
             let location = self.files.files[index].stored.location.clone();
             let damaged =
                 move |_| Err(Error::corrupt(format!("cannot read {location}: its footer or its deletes are damaged")));
@@ -103,7 +124,12 @@ impl WorkQueue {
     }
 }
 
-async fn open(files: Arc<FileSet>, index: usize) -> Result<Arc<ReadyFile>> {
+async fn open(
+    files: Arc<FileSet>,
+    index: usize,
+    columns: Arc<[Column]>,
+    cache: Option<Arc<ColumnCache>>,
+) -> Result<Arc<ReadyFile>> {
     let (data, storage) = (&files.files[index], &files.storage);
     let (file, deleted_positions, deleted_keys) = future::try_join3(
         OpenFile::open_data(&files, data),
@@ -111,5 +137,19 @@ async fn open(files: Arc<FileSet>, index: usize) -> Result<Arc<ReadyFile>> {
         future::try_join_all(data.deletes.equalities.iter().map(|deletes| deletes.load(storage))),
     )
     .await?;
-    Ok(Arc::new(ReadyFile { index, file, deleted_positions, deleted_keys, next_part: AtomicUsize::new(0) }))
+    let is_cached = |part| {
+        columns.iter().all(|column| match (file.cache_entry(part, column), &cache) {
+            (Some(CacheEntry::Stored { key, .. }), Some(cache)) => cache.has(&key),
+            (entry, _) => matches!(entry, Some(CacheEntry::Constant(_))),
+        })
+    };
+    let tasks = file.parts.iter().enumerate().flat_map(|(part, rows)| {
+        let rows = (rows.end - rows.start) as usize;
+        let is_shared =
+            rows > CACHED_ROWS_PER_TASK && deleted_keys.is_empty() && !columns.is_empty() && is_cached(part);
+        let step = if is_shared { CACHED_ROWS_PER_TASK } else { rows.max(1) };
+        (0..rows.max(1)).step_by(step).map(move |start| Task { part, rows: start..rows.min(start + step) })
+    });
+    let (tasks, next_task) = (tasks.collect(), AtomicUsize::new(0));
+    Ok(Arc::new(ReadyFile { index, file, deleted_positions, deleted_keys, tasks, next_task }))
 }

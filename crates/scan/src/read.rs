@@ -12,17 +12,22 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use itertools::Itertools;
 
+use crate::cache::Kept;
 use crate::file::{BATCH_ROWS, Batches};
 use crate::filter::Step;
-use crate::queue::{ReadyFile, WorkQueue};
+use crate::queue::{ReadyFile, Task, WorkQueue};
+use crate::read_cached::CachedPart;
 use crate::{Column, external};
 
 /// What a scan returns.
+#[derive(Clone)]
 pub(crate) struct Output {
     pub table: Arc<[Column]>,
     /// Positions in the table. One may come twice.
     pub positions: Vec<usize>,
     pub schema: SchemaRef,
+    /// A `LIMIT` wants only its first rows.
+    pub stops_early: bool,
 }
 
 impl Output {
@@ -48,17 +53,25 @@ pub(crate) async fn read_part(
     queue: Arc<WorkQueue>,
     output: Arc<Output>,
     ready: Arc<ReadyFile>,
-    part: usize,
+    task: Task,
 ) -> Result<Batches<DataFusionError>> {
-    let filters = queue.filters.snapshot()?;
-    let selection = live_rows(&queue, &ready, part, ready.file.prune_pages(&filters.pruner, part));
-    let part_rows = &ready.file.parts[part];
-    let rows = selection.as_ref().map_or((part_rows.end - part_rows.start) as usize, BooleanBuffer::count_set_bits);
+    let (filters, part) = (queue.filters.snapshot()?, task.part);
+    let live = live_rows(&queue, &ready, &task, ready.file.prune_pages(&filters.pruner, part));
+    let rows = live.as_ref().map_or(task.rows.len(), BooleanBuffer::count_set_bits);
 
     let steps = filters.steps.iter().filter(|step| step.is_worthwhile()).collect_vec();
     let equalities = &queue.files.files[ready.index].deletes.equalities;
     let mut early = steps.iter().flat_map(|step| &step.positions).copied().unique().collect_vec();
     let mut late = output.positions.iter().copied().unique().filter(|position| !early.contains(position)).collect_vec();
+    // A filter must not see a row that an equality delete removes, since it might fail on it.
+    if equalities.is_empty()
+        && rows > 0
+        && let Some(cached) = CachedPart::find(&queue, &output, &ready.file, part, [&early[..], &late].concat()).await?
+    {
+        let keep = Kept { start: task.rows.start, bits: live.unwrap_or_else(|| BooleanBuffer::new_set(rows)) };
+        return cached.read(&queue, output, &steps, keep).await;
+    }
+    let selection = within_part(live, &task, (ready.file.parts[part].end - ready.file.parts[part].start) as usize);
     if steps.is_empty() || !ready.file.is_columnar() || rows <= BATCH_ROWS {
         early.append(&mut late);
     }
@@ -111,15 +124,15 @@ pub(crate) async fn read_part(
     })))
 }
 
-/// The rows of a part that are in a matching page and not deleted by position. `None` means all.
+/// The rows of a task that are in a matching page and not deleted by position. `None` means all.
 fn live_rows(
     queue: &WorkQueue,
     ready: &ReadyFile,
-    part: usize,
+    task: &Task,
     in_pages: Option<BooleanBuffer>,
 ) -> Option<BooleanBuffer> {
-    let range = &ready.file.parts[part];
-    let rows = (range.end - range.start) as usize;
+    let (start, rows) = (ready.file.parts[task.part].start + task.rows.start as u64, task.rows.len());
+    let (range, in_pages) = (start..start + rows as u64, in_pages.map(|all| all.slice(task.rows.start, rows)));
     let before = in_pages.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
     queue.metrics.rows_pruned_by_pages.add(rows - before);
     if ready.deleted_positions.is_empty() {
@@ -137,6 +150,15 @@ fn live_rows(
     Some(live)
 }
 
+/// Turns a bit for each row of a task into one for each row of its part. The two differ if the cache has lost a column.
+fn within_part(live: Option<BooleanBuffer>, task: &Task, part_rows: usize) -> Option<BooleanBuffer> {
+    if task.rows.len() == part_rows {
+        return live;
+    }
+    let own = BooleanBuffer::collect_bool(part_rows, |row| task.rows.contains(&row));
+    Some(spread(&live.unwrap_or_else(|| BooleanBuffer::new_set(task.rows.len())), Some(&own)))
+}
+
 /// Turns one bit for each selected row into one bit for each row.
 fn spread(bits: &BooleanBuffer, selection: Option<&BooleanBuffer>) -> BooleanBuffer {
     let Some(selection) = selection else { return bits.clone() };
@@ -152,7 +174,7 @@ fn spread(bits: &BooleanBuffer, selection: Option<&BooleanBuffer>) -> BooleanBuf
 }
 
 /// Regroups rows so that every batch but the last has [`BATCH_ROWS`].
-fn full_batches(mut batches: Batches<DataFusionError>, schema: SchemaRef) -> Batches<DataFusionError> {
+pub(crate) fn full_batches(mut batches: Batches<DataFusionError>, schema: SchemaRef) -> Batches<DataFusionError> {
     if schema.fields().is_empty() {
         return Box::new(batches.filter_ok(|batch| batch.num_rows() > 0));
     }
@@ -185,7 +207,7 @@ struct Sieve {
 
 impl Sieve {
     fn apply(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
-        self.queue.progress.rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
+        self.queue.settings.progress.rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
         let metrics = &self.queue.metrics;
         let deletes = &self.queue.files.files[self.ready.index].deletes;
         let mut keep = BooleanBuffer::new_set(batch.num_rows());
@@ -198,13 +220,8 @@ impl Sieve {
         metrics.rows_deleted.add(batch.num_rows() - kept);
         for step in self.steps.iter().filter(|step| step.is_worthwhile()) {
             keep = step.apply(batch, &keep)?;
-            let removed = if step.trial.is_some() {
-                &metrics.rows_removed_by_runtime_filters
-            } else {
-                &metrics.rows_removed_by_filter
-            };
             let before = std::mem::replace(&mut kept, keep.count_set_bits());
-            removed.add(before - kept);
+            step.count(metrics, before, kept);
         }
         Ok(keep)
     }

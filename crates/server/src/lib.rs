@@ -146,13 +146,19 @@ impl Listening {
         Ok(Self { server: Arc::new(server), listeners, urls, new_admin_token })
     }
 
+    /// Apart from the generic [`Self::run`], or the whole server would be compiled in its caller's crate.
+    #[inline(never)]
+    fn start(self) -> Arc<Server> {
+        for (protocol, listener, tls) in self.listeners {
+            tokio::spawn(listen::accept(self.server.clone(), protocol, listener, tls));
+        }
+        tokio::spawn(sweep(self.server.clone()));
+        self.server
+    }
+
     /// Serves until `shutdown`, and then drains.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        let server = self.server;
-        for (protocol, listener, tls) in self.listeners {
-            tokio::spawn(listen::accept(server.clone(), protocol, listener, tls));
-        }
-        tokio::spawn(sweep(server.clone()));
+        let server = self.start();
         tracing::info!("listening");
         shutdown.await;
         tracing::info!(statements = server.statements.len(), "shutting down");

@@ -1,6 +1,8 @@
 use std::any::{Any, TypeId};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use futures::FutureExt;
 use lakemoor_core::{Error, Result};
 
 /// Roughly how many bytes a cached value holds.
@@ -19,14 +21,36 @@ pub(crate) struct Key {
 
 /// Parsed forms of files that never change: table metadata, manifests, footers and deletes.
 #[derive(Clone)]
-pub struct MetadataCache(moka::future::Cache<Key, Arc<dyn Weighed>>);
+pub struct MetadataCache {
+    values: moka::future::Cache<Key, Arc<dyn Weighed>>,
+    lookups: Arc<AtomicU64>,
+    misses: Arc<AtomicU64>,
+}
+
+/// What `system.caches` shows.
+pub struct CacheUse {
+    pub entries: u64,
+    pub bytes: u64,
+    pub capacity: u64,
+    pub hits: u64,
+    pub misses: u64,
+}
 
 impl MetadataCache {
     pub fn new(capacity_bytes: u64) -> Self {
         let weigh = |key: &Key, value: &Arc<dyn Weighed>| {
             u32::try_from(key.location.len() + value.weight()).unwrap_or(u32::MAX)
         };
-        Self(moka::future::Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build())
+        let values = moka::future::Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build();
+        Self { values, lookups: Arc::default(), misses: Arc::default() }
+    }
+
+    pub fn usage(&self) -> CacheUse {
+        // The library counts late, unless it is asked to catch up.
+        self.values.run_pending_tasks().now_or_never();
+        let (misses, capacity) = (self.misses.load(Relaxed), self.values.policy().max_capacity().unwrap_or_default());
+        let hits = self.lookups.load(Relaxed).saturating_sub(misses);
+        CacheUse { entries: self.values.entry_count(), bytes: self.values.weighted_size(), capacity, hits, misses }
     }
 
     /// Concurrent requests for one key share one load. Failures are not kept.
@@ -35,8 +59,13 @@ impl MetadataCache {
         key: Key,
         load: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        let load = Box::pin(async { load.await.map(|value| Arc::new(value) as Arc<dyn Weighed>) });
-        let value: Arc<dyn Any + Send + Sync> = self.0.try_get_with(key, load).await.map_err(Arc::unwrap_or_clone)?;
+        self.lookups.fetch_add(1, Relaxed);
+        let load = Box::pin(async {
+            self.misses.fetch_add(1, Relaxed);
+            load.await.map(|value| Arc::new(value) as Arc<dyn Weighed>)
+        });
+        let value: Arc<dyn Any + Send + Sync> =
+            self.values.try_get_with(key, load).await.map_err(Arc::unwrap_or_clone)?;
         value.downcast().map_err(|_| Error::internal("a cache entry has the wrong type"))
     }
 }

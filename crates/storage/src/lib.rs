@@ -16,7 +16,7 @@ mod writer;
 
 pub use aws::{AwsCredentials, AwsSettings, check_endpoint, is_aws_endpoint};
 pub use azure::{AzureSettings, EntraTokens, TokenSource};
-pub use cache::{MetadataCache, Weighed};
+pub use cache::{CacheUse, MetadataCache, Weighed};
 pub use gcs::GcsSettings;
 pub use location::{Cloud, join, local_path};
 pub use s3::{S3Settings, is_region};

@@ -102,6 +102,11 @@ impl Storage {
         Self { owner: Arc::new(owner), table: None, counts: Arc::default() }
     }
 
+    /// Whose credentials it has. What one owner has read must not be served to another.
+    pub fn owner(&self) -> u64 {
+        self.owner.id
+    }
+
     /// What the user configured, without any grant.
     pub fn settings(&self) -> &StorageSettings {
         &self.owner.stores.settings

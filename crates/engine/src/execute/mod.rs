@@ -12,6 +12,7 @@ mod show;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
+use futures::future::BoxFuture;
 use lakemoor_core::{Error, ErrorKind, Result};
 
 use crate::describe;
@@ -21,7 +22,17 @@ use crate::sql::Statement;
 use crate::{Output, Session};
 
 impl Session {
-    pub(crate) async fn run(self: &Arc<Self>, statement: Statement, record: &Arc<QueryRecord>) -> Result<Output> {
+    /// Boxed, since the body of an `async fn` is compiled again in every crate that awaits it.
+    #[inline(never)]
+    pub(crate) fn run<'a>(
+        self: &'a Arc<Self>,
+        statement: Statement,
+        record: &'a Arc<QueryRecord>,
+    ) -> BoxFuture<'a, Result<Output>> {
+        Box::pin(self.dispatch(statement, record))
+    }
+
+    async fn dispatch(self: &Arc<Self>, statement: Statement, record: &Arc<QueryRecord>) -> Result<Output> {
         let planning = || Planning::new(self, record);
         let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
         match statement {

@@ -11,7 +11,7 @@ use crate::system::text_rows;
 
 fn unknown(setting: &str) -> Error {
     Error::invalid(format!("unknown setting \"{setting}\""))
-        .hint("The settings are TIME ZONE and pruning. SHOW also takes CATALOGS, SCHEMAS, TABLES and SECRETS.")
+        .hint("The settings are TIME ZONE, pruning, column_cache, join_order and runtime_filters. SHOW also takes CATALOGS, SCHEMAS, TABLES and SECRETS.")
 }
 
 impl Session {
@@ -50,24 +50,23 @@ impl Session {
                 })?;
                 state.time_zone = zone.into();
             }
-            "pruning" => {
-                state.pruning = match value.map(str::to_lowercase).as_deref() {
+            _ => {
+                let shortcut = state.shortcuts.named(setting).ok_or_else(|| unknown(setting))?;
+                *shortcut = match value.map(str::to_lowercase).as_deref() {
                     None | Some("true" | "on") => true,
                     Some("false" | "off") => false,
-                    Some(_) => return Err(Error::invalid("pruning must be true or false")),
+                    Some(_) => return Err(Error::invalid(format!("{setting} must be true or false"))),
                 }
             }
-            _ => return Err(unknown(setting)),
         }
         Ok(())
     }
 
     pub(super) fn show_setting(&self, setting: &str) -> Result<RecordBatch> {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         match setting {
             "time_zone" | "timezone" => text_rows(["time_zone"], [[&state.time_zone]]),
-            "pruning" => text_rows(["pruning"], [[state.pruning.to_string()]]),
-            _ => Err(unknown(setting)),
+            _ => text_rows([setting], [[state.shortcuts.named(setting).ok_or_else(|| unknown(setting))?.to_string()]]),
         }
     }
 }

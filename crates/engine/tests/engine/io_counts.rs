@@ -94,3 +94,24 @@ fn a_bucket_is_found_by_its_hash() {
     lake.run("CREATE TABLE t PARTITIONED BY (bucket(8, i)) AS SELECT * FROM range(1000) r (i)");
     assert_eq!(requests_and_files(&lake, "SELECT * FROM t WHERE i = 500")[1], 1);
 }
+
+#[test]
+fn the_third_read_of_a_column_needs_no_request() {
+    let (lake, sql) = (events(), "SELECT max(note) FROM events WHERE id % 2 = 0");
+    assert_eq!([sql; 3].map(|sql| requests_and_files(&lake, sql)[0]), [4 + DAYS, DAYS, 0]);
+    assert_eq!(scan_metric(&lake, sql, "events", "columns_from_cache"), (2 * DAYS).to_string());
+    assert_eq!(lake.run("SELECT entries FROM system.caches WHERE name = 'columns'"), [[(2 * DAYS).to_string()]]);
+    lake.run("SET column_cache = false");
+    assert_eq!(requests_and_files(&lake, sql)[0], DAYS);
+}
+
+#[test]
+fn join_keys_reach_a_scan_through_another_join_and_an_aggregate() {
+    let lake = events();
+    lake.run("CREATE TABLE wanted AS SELECT * FROM (VALUES (1210), (1220)) v (id)");
+    lake.run("CREATE TABLE ids AS SELECT id FROM events");
+    let sql = "SELECT n FROM ids LEFT JOIN wanted w USING (id) JOIN (SELECT id, count(*) n FROM events GROUP BY id) USING (id) \
+               WHERE ids.id IN (SELECT id FROM wanted)";
+    assert_eq!(scan_metric(&lake, sql, "events", "files_pruned_at_run_time"), "29");
+    assert_eq!(scan_metric(&lake, sql, "events", "rows_removed_by_runtime_filters"), "98");
+}

@@ -23,6 +23,7 @@ use self::avro::AvroFile;
 use self::orc::OrcFile;
 use self::parquet::ParquetFile;
 pub(crate) use self::source::Source;
+use crate::cache::Key;
 use crate::calendar::Hybrid;
 use crate::conform::absent;
 use crate::text::TextFile;
@@ -40,6 +41,11 @@ pub(crate) struct OpenFile {
     constants: Arc<[(i32, ScalarValue)]>,
     /// The rows of each row group, stripe or run of blocks. A text file's are not known, and it has bytes here.
     pub parts: Vec<Range<u64>>,
+}
+
+pub(crate) enum CacheEntry {
+    Stored { key: Key, likely_bytes: u64 },
+    Constant(ScalarValue),
 }
 
 enum Reader {
@@ -153,6 +159,27 @@ impl OpenFile {
     pub fn prune_pages(&self, pruner: &Pruner, part: usize) -> Option<BooleanBuffer> {
         let Reader::Parquet(file) = &self.reader else { return None };
         file.prune_pages(pruner, &self.columns, part)
+    }
+
+    /// `None` if the cache does not take such a column, or such a file.
+    pub fn cache_entry(&self, part: usize, column: &Column) -> Option<CacheEntry> {
+        let is_columnar = matches!(self.reader, Reader::Parquet(_) | Reader::Orc(_));
+        if !is_columnar || column.data_type().is_nested() {
+            return None;
+        }
+        let Some((root, stored)) = self.columns.iter().find_position(|stored| stored.id == column.id) else {
+            let value = absent(column, &self.constants, 1).ok()?;
+            return ScalarValue::try_from_array(&value, 0).ok().map(CacheEntry::Constant);
+        };
+        let ((owner, location, version), rows) =
+            (self.source.identity(), self.parts[part].end - self.parts[part].start);
+        let likely_bytes = match &self.reader {
+            _ if column.data_type().is_primitive() => 4 * rows,
+            Reader::Parquet(file) => file.column_bytes(part, root).max(2 * rows),
+            _ => self.source.size() / self.parts.len() as u64,
+        };
+        let shape = (column.data_type().clone(), [column.is_uuid, column.is_padded, stored.is_hybrid]);
+        Some(CacheEntry::Stored { key: Key { owner, location, version, part, column: root, shape }, likely_bytes })
     }
 
     /// Whether reading two sets of columns costs no more than reading them together.

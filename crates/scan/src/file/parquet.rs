@@ -81,6 +81,13 @@ impl ParquetFile {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows().max(0).cast_unsigned()).collect()
     }
 
+    /// Uncompressed.
+    pub fn column_bytes(&self, group: usize, root: usize) -> u64 {
+        let (schema, chunks) = (self.metadata.parquet_schema(), self.metadata.metadata().row_group(group).columns());
+        let own = chunks.iter().enumerate().filter(|(leaf, _)| schema.get_column_root_idx(*leaf) == root);
+        own.map(|(_, chunk)| chunk.uncompressed_size().max(0).cast_unsigned()).sum()
+    }
+
     pub async fn read(
         &self,
         source: &Source,

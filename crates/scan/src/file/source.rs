@@ -26,6 +26,11 @@ impl Source {
         Self { storage, file, whole: Arc::default() }
     }
 
+    /// Whose credentials read it, where it is, and which of the files that have been there.
+    pub fn identity(&self) -> (u64, Arc<str>, u64) {
+        (self.storage.owner(), self.file.location.clone(), self.file.size ^ self.file.version)
+    }
+
     pub fn size(&self) -> u64 {
         self.file.size
     }

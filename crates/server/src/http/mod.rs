@@ -7,14 +7,18 @@ mod request;
 mod sql;
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use futures::TryFutureExt;
+use http::header::{
+    CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
 use http::{HeaderValue, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::service::{Service, service_fn};
 use hyper_util::service::TowerToHyperService;
 use lakemoor_core::{Error, ErrorKind, Result};
@@ -22,7 +26,7 @@ use serde::Serialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{OpenApi, ToSchema};
 
-use self::request::Client;
+use self::request::{Client, UnreadBody};
 use crate::Problem;
 use crate::listen::Visitor;
 
@@ -51,7 +55,15 @@ pub fn service(
 ) -> impl Service<http::Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static> {
     service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(visitor.clone());
-        TowerToHyperService::new(ROUTES.clone()).call(request)
+        let unread = UnreadBody(Arc::new(AtomicBool::new(!request.body().is_end_stream())));
+        request.extensions_mut().insert(unread.clone());
+        TowerToHyperService::new(ROUTES.clone()).call(request).map_ok(move |mut response| {
+            // hyper closes such a connection, and a client that is not told would send its next request on it.
+            if unread.0.load(Relaxed) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     })
 }
 

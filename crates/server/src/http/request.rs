@@ -1,6 +1,7 @@
 //! What handlers take from a request: its user, and then its body.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Request};
@@ -23,6 +24,9 @@ pub struct Admin(pub Client);
 
 /// JSON, whatever its content type says. No body at all stands for `{}`.
 pub struct Sent<T>(pub T);
+
+#[derive(Clone)]
+pub struct UnreadBody(pub Arc<AtomicBool>);
 
 fn visitor_of(extensions: &http::Extensions) -> Result<Arc<Visitor>> {
     extensions.get().cloned().ok_or_else(|| Error::internal("the request has no connection"))
@@ -71,6 +75,7 @@ impl<T: Example> FromRequest<()> for Sent<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &()) -> Result<Self, Failure> {
+        let unread = request.extensions().get::<UnreadBody>().cloned();
         let (server, body) = (visitor_of(request.extensions())?.server.clone(), request.into_body());
         server.check_size(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
         let limits = &server.limits;
@@ -78,6 +83,7 @@ impl<T: Example> FromRequest<()> for Sent<T> {
             tokio::time::timeout(limits.client_timeout, axum::body::to_bytes(body, limits.max_statement_size)).await;
         let body = body.map_err(|_| Error::invalid("the request's body did not arrive within client_timeout"))?;
         let body = body.map_err(|_| server.too_large())?;
+        unread.iter().for_each(|unread| unread.0.store(false, Relaxed));
         let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { &body });
         // The parser's own message may quote a credential.
         let invalid = |key: String, error: &serde_json::Error| {
