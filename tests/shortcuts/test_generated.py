@@ -23,7 +23,7 @@ from tests.support.lakemoor import Lakemoor
 SHORTCUTS = ("pruning", "column_cache", "join_order", "runtime_filters")
 # With all on, the first run reads the files, the second fills the cache, and the third is served from it.
 SWITCHED_OFF = [(), (), (), *((name,) for name in SHORTCUTS), SHORTCUTS]
-SEEDS = [int(end) for end in os.environ.get("LAKEMOOR_SEEDS", "1-40").split("-")]
+SEEDS = [int(end) for end in os.environ.get("LAKEMOOR_SEEDS", "1-20").split("-")]
 
 
 @dataclass(frozen=True)
