@@ -8,6 +8,7 @@ mod functions;
 mod joins;
 mod library;
 mod operators;
+mod repeated_names;
 mod rewrite;
 mod sliding;
 mod subqueries;
@@ -35,7 +36,8 @@ type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 pub fn install(builder: SessionStateBuilder, last_rule: PhysicalRule) -> datafusion::error::Result<SessionState> {
     let rules = std::iter::once(Arc::new(rewrite::Semantics) as _).chain(Analyzer::new().rules).collect();
     let logical = Optimizer::new().rules.into_iter().map(joins::minding_null_keys).collect();
-    let mut physical = PhysicalOptimizer::new().rules;
+    let mut physical: Vec<_> =
+        PhysicalOptimizer::new().rules.into_iter().map(repeated_names::minding_repeated_names).collect();
     let after_sides =
         physical.iter().position(|rule| rule.name() == JoinSelection::new().name()).map_or(0, |at| at + 1);
     physical.insert(after_sides, Arc::new(joins::OrderJoins));

@@ -80,7 +80,8 @@ impl PositionDeletes {
         match self {
             Self::Inline(positions) => Ok((**positions).clone()),
             Self::File { file, data_path } => {
-                let by_path = storage.cached(&file.location, file.size, read_positions(storage, file)).await?;
+                let by_path =
+                    storage.cached(&file.location, file.size ^ file.version, read_positions(storage, file)).await?;
                 Ok(by_path.0.get(&**data_path).cloned().unwrap_or_default())
             }
             Self::Vector { location, bytes } => {

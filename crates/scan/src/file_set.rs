@@ -48,7 +48,7 @@ pub struct StoredFile {
     pub size: u64,
     /// `None` if only the file itself can tell.
     pub rows: Option<u64>,
-    /// Tells apart the files that have had this location. It is 0 where a format never replaces one.
+    /// Tells apart the files that have had this location. It is 0 where a format gives each a new one.
     pub version: u64,
 }
 

@@ -37,7 +37,9 @@ impl CachedPart {
     ) -> Result<Option<Self>> {
         let entries =
             positions.into_iter().map(|position| Some((position, file.cache_entry(part, &output.table[position])?)));
-        let (Some(cache), Some(entries)) = (&queue.settings.cache, entries.collect::<Option<Vec<_>>>()) else {
+        // Without a column to refuse it, a text file would get here, whose parts count bytes and not rows.
+        let entries: Option<Vec<_>> = entries.collect();
+        let (Some(cache), Some(entries)) = (&queue.settings.cache, entries.filter(|all| !all.is_empty())) else {
             return Ok(None);
         };
         let (rows, mut columns, mut missing, mut hits) =

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use lakemoor_catalog::FolderTable;
 use lakemoor_core::{Error, Result};
 use lakemoor_scan::{DataFile, Deletes, FileFormat, PositionDeletes, StoredFile};
-use lakemoor_storage::{join, local_path};
+use lakemoor_storage::{fingerprint, join, local_path};
 use percent_encoding::percent_decode_str;
 
 use super::store::ROOT;
@@ -26,6 +26,8 @@ const VECTOR_FRAME_BYTES: u64 = 8;
 struct AddedFile {
     location: String,
     size: u64,
+    /// Tells it from an earlier file of the same name.
+    modified: i64,
     statistics: Option<String>,
     /// By the keys' names in files.
     partition: HashMap<String, String>,
@@ -60,7 +62,10 @@ pub async fn list(table: &FolderTable, log: Arc<Log>) -> Result<FileList> {
     let mut statistics = statistics::read(&log, &added.iter().map(|file| file.statistics.as_deref()).collect_vec());
     let layout = (!log.is_mapped_by_id).then(|| Arc::new(log.columns.layout(&log.partition_keys)));
     let file = |(added, rows): (&AddedFile, Option<u64>)| DataFile {
-        stored: StoredFile::immutable(added.location.as_str(), FileFormat::Parquet, added.size, rows),
+        stored: StoredFile {
+            version: fingerprint(&added.modified),
+            ..StoredFile::immutable(added.location.as_str(), FileFormat::Parquet, added.size, rows)
+        },
         constants: Vec::new(),
         deletes: Deletes { positions: added.vector.iter().cloned().collect(), ..Deletes::default() },
         layout: layout.clone(),
@@ -130,6 +135,7 @@ impl AddedFile {
         Ok(Some(Self {
             location: locate(root, path),
             size: size.cast_unsigned(),
+            modified: number(rows, "modificationTime", row).unwrap_or_default(),
             statistics: text(rows, "stats", row).map(str::to_owned),
             partition: pairs().unwrap_or_default(),
             vector: vector.transpose()?,

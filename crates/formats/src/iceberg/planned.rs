@@ -36,7 +36,7 @@ impl IcebergTable {
         let file = |task: &PlannedTask| {
             let deletes = self.planned_deletes(task, &mut equalities)?;
             Ok::<_, Error>(DataFile {
-                stored: stored(&task.data)?,
+                stored: StoredFile { version: self.file_version(0), ..stored(&task.data)? },
                 constants: self.constants(&task.data)?,
                 deletes,
                 layout: None,
