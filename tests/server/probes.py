@@ -63,7 +63,9 @@ def until_running(server: Served, sql: str, token: str = ANA) -> None:
 
 def audit(server: Served, text: str) -> dict[str, Any]:
     """Waits for the record of the one statement that holds `text`."""
-    (record,) = eventually(lambda: [each for each in server.log() if each["target"] == "audit" and text in each.get("sql", "")])
+    (record,) = eventually(
+        lambda: [each for each in server.log() if each["target"] == "audit" and text in each.get("sql", "")]
+    )
     return record
 
 
