@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from bench.query import Query
 
 _FILTER = "FROM lineitem WHERE l_shipdate <= DATE '{day}'"
-_DAYS = ("1998-09-02", "1998-08-15")
+_DAYS = ("1998-09-02", "1998-08-15", "1998-08-28", "1998-08-08")
 
 
 def scans(columns: Sequence[str]) -> dict[str, list[Query]]:
-    """Each with a first and a warm variant."""
+    """Each with a first variant and three warm ones."""
     templates = {
         "2 columns": f"SELECT count(*) AS lines, sum(l_quantity) AS quantity {_FILTER}",
         "grouped": f"SELECT l_returnflag, l_shipmode, sum(l_extendedprice) AS price, max(l_tax) AS tax {_FILTER}\n"
