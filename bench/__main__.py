@@ -60,7 +60,7 @@ def _run_iceberg(setup: Setup, ours: lakemoor.Lakemoor | None, options: Options)
     failures = []
     if options.numbers:
         workload = WORKLOADS[options.workload]
-        table = report.Table(list(engines), halves=workload.halves)
+        table = report.Table(list(engines), halves=workload.halves, disk=workload.remote)
         queries = workload.queries(options.numbers, setup)
         failures += run_workload(setup, engines, queries, options.rounds, table, workload.excused)
     if STARTUP in options.queries and (measurements := measure_startup(setup, engines)):

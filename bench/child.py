@@ -26,6 +26,13 @@ class Child:
     def end_input(self) -> None:
         self._input.close()
 
+    def finish(self) -> None:
+        """Ends its input, and waits until it has exited."""
+        with self.exchange():
+            self.end_input()
+            if self._process.wait():
+                raise EOFError
+
     def has_exited(self) -> bool:
         return self._process.poll() is not None
 

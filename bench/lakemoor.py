@@ -37,6 +37,7 @@ def build() -> Path:
 @dataclass(frozen=True)
 class LakemoorSession:
     child: Child
+    home: str
 
     def run(self, sql: str) -> Answer:
         with self.child.exchange():
@@ -49,6 +50,10 @@ class LakemoorSession:
     def peak_bytes(self) -> int:
         return self.child.peak_bytes()
 
+    def cache_bytes(self) -> int:
+        """What its caches hold in memory."""
+        return int(str(self.run("SELECT sum(bytes) FROM system.caches WHERE name <> 'disk'").rows[0][0]))
+
 
 @dataclass(frozen=True)
 class Lakemoor:
@@ -58,16 +63,21 @@ class Lakemoor:
     @contextmanager
     def start(self) -> Iterator[LakemoorSession]:
         with self.start_bare() as session:
-            session.run(self._attach())
-            session.run(f"USE lake.{self.setup.namespace}")
-            yield session
+            yield self._enter(session)
+
+    @contextmanager
+    def restart(self, previous: LakemoorSession) -> Iterator[LakemoorSession]:
+        """A fresh process in the home of `previous`, which exits normally so that it can finish writing there."""
+        previous.child.finish()
+        with self._spawn(previous.home) as child:
+            yield self._enter(LakemoorSession(child, previous.home))
 
     @contextmanager
     def start_bare(self) -> Iterator[LakemoorSession]:
         """A fresh process with nothing attached."""
         # A new home each time, so that no cache on disk helps a first run.
         with self.scratch_home() as home, self._spawn(home) as child:
-            yield LakemoorSession(child)
+            yield LakemoorSession(child, home)
 
     @contextmanager
     def start_arrow(self) -> Iterator[Child]:
@@ -87,6 +97,11 @@ class Lakemoor:
 
     def scratch_home(self) -> AbstractContextManager[str]:
         return tempfile.TemporaryDirectory(prefix="home-", dir=self.setup.home)
+
+    def _enter(self, session: LakemoorSession) -> LakemoorSession:
+        session.run(self._attach())
+        session.run(f"USE lake.{self.setup.namespace}")
+        return session
 
     def _attach(self) -> str:
         if url := self.setup.url:

@@ -6,6 +6,7 @@ from statistics import median
 
 from bench.answer import Answer, EngineError
 from bench.engine import Engine
+from bench.lakemoor import Lakemoor, LakemoorSession
 from bench.query import Query
 
 
@@ -15,7 +16,11 @@ class Measurement:
 
     first_runs: list[float] = field(default_factory=list)
     warm_runs: list[float] = field(default_factory=list)
+    disk_runs: list[float] = field(default_factory=list)
+    """First runs in the home that the previous process left. Only Lakemoor has them, on remote tables."""
     peak_bytes: int = 0
+    peak_less_caches: int = 0
+    """Only for Lakemoor."""
     failure: str | None = None
 
     @property
@@ -25,6 +30,10 @@ class Measurement:
     @property
     def warm(self) -> float:
         return median(self.warm_runs)
+
+    @property
+    def disk(self) -> float:
+        return median(self.disk_runs)
 
 
 def measure(
@@ -43,10 +52,17 @@ def measure(
 
 
 def _run_round(engine: Engine, variants: list[Query], expected: list[Answer], measurement: Measurement) -> None:
+    again = None
     try:
         with engine.start() as session:
             answers = [session.run(query.sql) for query in variants]
-            measurement.peak_bytes = max(measurement.peak_bytes, session.peak_bytes())
+            peak = session.peak_bytes()
+            measurement.peak_bytes = max(measurement.peak_bytes, peak)
+            if isinstance(engine, Lakemoor) and isinstance(session, LakemoorSession):
+                measurement.peak_less_caches = max(measurement.peak_less_caches, peak - session.cache_bytes())
+                if engine.setup.url:
+                    with engine.restart(session) as restarted:
+                        again = restarted.run(variants[0].sql)
     except EngineError as error:
         measurement.failure = str(error)
         return
@@ -54,5 +70,10 @@ def _run_round(engine: Engine, variants: list[Query], expected: list[Answer], me
         if problem := query.difference(answer, reference):
             measurement.failure = f"parameter set {number}: {problem}"
             return
+    if again:
+        if problem := variants[0].difference(again, expected[0]):
+            measurement.failure = f"after a restart: {problem}"
+            return
+        measurement.disk_runs.append(again.seconds)
     measurement.first_runs.append(answers[0].seconds)
     measurement.warm_runs.extend(answer.seconds for answer in answers[1:])

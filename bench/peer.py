@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from bench.engine import Setup
 POLARS = "polars"
 DUCKDB_2 = "duckdb-2.0"
 DUCKDB_1 = "duckdb-1.5"
-NAMES = (POLARS, DUCKDB_2, DUCKDB_1)
+CHDB = "chdb"
+NAMES = (POLARS, DUCKDB_2, DUCKDB_1, CHDB)
 DUCKDB_MEMORY = "duckdb-memory"
 """DuckDB 2.0 on tables of its own. It reads no lakehouse, so it is not a peer."""
 
-_ENVIRONMENTS = {DUCKDB_1: "venv-duckdb-1.5", "pypaimon": "venv-paimon"}
+_ENVIRONMENTS = {DUCKDB_1: "venv-duckdb-1.5", CHDB: "venv-chdb", "pypaimon": "venv-paimon"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Peer:
         source, tables = ("rest", catalog) if setup.url else ("iceberg", setup.dataset.metadata_files)
         if self.name == POLARS:
             return ["polars_queries", one_row_table(setup.home), source, json.dumps(tables)]
-        return ["duckdb_queries", str(setup.threads), source, json.dumps(tables)]
+        module = "chdb_queries" if self.name == CHDB else "duckdb_queries"
+        return [module, str(setup.threads), source, json.dumps(tables)]
 
 
 def start_and_run_duckdb(setup: Setup, table: str, sql: str) -> Answer:
@@ -86,12 +89,19 @@ def list_with_duckdb(setup: Setup, url: str, only: tuple[str, str] | None) -> An
         return _receive(child)
 
 
-def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> AbstractContextManager[Child]:
+@contextmanager
+def _spawn(setup: Setup, peer: str, module: str, *arguments: str) -> Iterator[Child]:
     python = setup.python(_ENVIRONMENTS.get(peer, "venv"))
     environment = os.environ | {"POLARS_MAX_THREADS": str(setup.threads)}
     if setup.url:
         environment["AWS_ENDPOINT_URL"] = setup.url
-    return spawn([python, "-P", "-m", f"bench.peers.{module}", *arguments], environment, setup.timeout)
+    command = [str(python), "-P", "-m", f"bench.peers.{module}", *arguments]
+    # A peer is killed at the end, so it cannot remove its own temporary files.
+    with (
+        tempfile.TemporaryDirectory(prefix="peer-", dir=setup.home) as scratch,
+        spawn(command, environment | {"TMPDIR": scratch}, setup.timeout) as child,
+    ):
+        yield child
 
 
 def _receive(child: Child) -> Answer:

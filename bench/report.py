@@ -7,7 +7,7 @@ from statistics import geometric_mean, median
 from bench.lakemoor import NAME as OURS
 from bench.listing import Listing
 from bench.measure import Measurement
-from bench.peer import DUCKDB_MEMORY
+from bench.peer import DUCKDB_1, DUCKDB_2, DUCKDB_MEMORY
 
 MIB = 1 << 20
 _FAILED = ("failed", "", "")
@@ -16,21 +16,29 @@ _FAILED = ("failed", "", "")
 class Table:
     """A line for each query as it finishes, then the summary."""
 
-    def __init__(self, engines: Sequence[str], quotients: Sequence[tuple[str, str]] = (), halves: bool = False) -> None:
+    def __init__(
+        self,
+        engines: Sequence[str],
+        quotients: Sequence[tuple[str, str]] = (),
+        halves: bool = False,
+        disk: bool = False,
+    ) -> None:
         """The summary divides the times of the first engine of each of `quotients` by those of the second.
 
-        With `halves`, it also has the odd and the even queries apart.
+        With `halves`, it also has the odd and the even queries apart. With `disk`, our disk runs are shown.
         """
         self._quotients = quotients
         self._halves = halves
         self._numbers: dict[str, int] = {}
         self._results: dict[str, list[Measurement]] = {name: [] for name in engines}
         self._has_ratios = OURS in engines and any(map(_is_peer, engines))
+        self._has_disk = disk and OURS in engines
 
     def print_header(self) -> None:
         titles = [*self._results, *(["best peer / ours"] if self._has_ratios else [])]
-        print((" " * 10 + "".join(f"{title:>24}" for title in titles)).rstrip())
-        _print_line("ms", [("first", "warm", "MiB")] * len(self._results), ("first", "warm") * self._has_ratios)
+        print((" " * (10 + 7 * self._has_disk) + "".join(f"{title:>24}" for title in titles)).rstrip())
+        kinds = {name: ("first", "warm", *["disk"] * (self._has_disk and name == OURS)) for name in self._results}
+        _print_line("ms", [(*own, "MiB") for own in kinds.values()], kinds[OURS] if self._has_ratios else ())
 
     def print_query(self, label: str, number: int, measurements: Mapping[str, Measurement]) -> None:
         self._numbers[label] = number
@@ -53,22 +61,33 @@ class Table:
             self._print_each_best(part, places)
         for dividend, divisor in self._quotients:
             self._print_quotient(dividend, divisor)
+        self._print_memory()
+
+    def _print_memory(self) -> None:
+        whole = {name: own for name, own in self._results.items() if not any(m.failure for m in own)}
+        if ours := max((m.peak_less_caches for m in whole.get(OURS, ())), default=0):
+            peaks = {name: max(m.peak_bytes for m in whole[name]) for name in (DUCKDB_2, DUCKDB_1) if name in whole}
+            ratios = "".join(f"; ours / {name} {ours / peak:.2f}x" for name, peak in peaks.items())
+            print(f"maximum peak memory less caches: {ours / MIB:.0f} MiB{ratios}")
 
     def _print_each_best(self, part: str, places: Sequence[int]) -> None:
         """Holds each query against its own best peer, so a peer counts wherever it has an answer."""
-        first, warm = {}, {}
+        first, warm, disk = {}, {}, {}
         for at in places:
             label, ours = list(self._numbers)[at], self._results[OURS][at]
             peers = [own[at] for name, own in self._results.items() if _is_peer(name) and not own[at].failure]
             if peers and not ours.failure:
                 first[label] = min(peer.first for peer in peers) / ours.first
                 warm[label] = min(peer.warm for peer in peers) / ours.warm
+                if self._has_disk:
+                    disk[label] = min(peer.first for peer in peers) / ours.disk
         if warm:
             worst = min(warm, key=warm.__getitem__)
+            from_disk = f", {geometric_mean(disk.values()):.2f}x disk" if disk else ""
             print(
                 f"each query's best peer / ours, {part} ({len(warm)} of {len(places)}): "
-                f"geomean {geometric_mean(first.values()):.2f}x first, {geometric_mean(warm.values()):.2f}x warm; "
-                f"lowest {warm[worst]:.2f}x warm, {worst}"
+                f"geomean {geometric_mean(first.values()):.2f}x first, {geometric_mean(warm.values()):.2f}x warm"
+                f"{from_disk}; lowest {warm[worst]:.2f}x warm, {worst}"
             )
 
     def _print_quotient(self, dividend: str, divisor: str) -> None:
@@ -93,18 +112,22 @@ class Table:
     ) -> None:
         # An engine with a failure gets no figure, since one over fewer queries would flatter it.
         times = {
-            name: (combine_times([m.first for m in measurements]), combine_times([m.warm for m in measurements]))
+            name: [combine_times([m.first for m in measurements]), combine_times([m.warm for m in measurements])]
             for name, measurements in results.items()
             if not any(m.failure for m in measurements)
         }
+        if self._has_disk and OURS in times:
+            times[OURS].append(combine_times([m.disk for m in results[OURS]]))
         cells = []
         for name, measurements in results.items():
             peak = f"{combine_peaks([m.peak_bytes for m in measurements]) / MIB:.0f}" if combine_peaks else ""
-            cells.append((*map(_milliseconds, times[name]), peak) if name in times else _FAILED)
+            failed = (*_FAILED, *[""] * (self._has_disk and name == OURS))
+            cells.append((*map(_milliseconds, times[name]), peak) if name in times else failed)
         ours, peers = times.get(OURS), [own for name, own in times.items() if _is_peer(name)]
         quotients = []
         if ratios and ours and peers:
-            quotients = [f"{min(peer[kind] for peer in peers) / ours[kind]:.2f}x" for kind in (0, 1)]
+            first, warm = map(min, zip(*peers, strict=True))
+            quotients = [f"{best / own:.2f}x" for best, own in zip((first, warm, first), ours, strict=False)]
         _print_line(label, cells, quotients)
 
 
@@ -151,5 +174,5 @@ def _milliseconds(seconds: float) -> str:
 
 
 def _print_line(label: str, engines: Iterable[Sequence[str]], ratios: Sequence[str]) -> None:
-    groups = ["".join(f"{cell:>7}" for cell in group).rjust(24) for group in (*engines, ratios)]
-    print(f"{label:<10}{''.join(groups)}".rstrip(), flush=True)
+    groups = ["".join(f"{cell:>7}" for cell in group).rjust(21) for group in (*engines, ratios)]
+    print(f"{label:<10}   {'   '.join(groups)}".rstrip(), flush=True)

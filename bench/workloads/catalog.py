@@ -15,7 +15,7 @@ from bench.workloads import deletes, files, tpcds, weblog
 
 TPCH = "tpch"
 
-_ALL = (*peer.NAMES, peer.DUCKDB_MEMORY)
+_ALL = (peer.POLARS, peer.DUCKDB_2, peer.DUCKDB_1, peer.DUCKDB_MEMORY)
 # DuckDB 2.0 has neither the `iceberg` nor the `httpfs` extension on PyPI.
 _ICEBERG_READERS = (peer.POLARS, peer.DUCKDB_1)
 
@@ -45,7 +45,7 @@ def _tpch_queries(numbers: Sequence[int], setup: Setup) -> dict[str, list[Query]
 
 
 _TPCH = Workload("TPC-H", NAMESPACE, _write_tpch, NUMBERS, _tpch_queries)
-_FILES = Workload("Many files", "files", files.write, files.NUMBERS, files.queries)
+_FILES = Workload("Many files", "files", files.write, files.NUMBERS, files.queries, (*_ALL, peer.CHDB))
 
 WORKLOADS = {
     TPCH: _TPCH,
@@ -56,5 +56,5 @@ WORKLOADS = {
         "TPC-H with deletes", "deletes", deletes.write, deletes.NUMBERS, _tpch_queries, _ICEBERG_READERS, [peer.POLARS]
     ),
     "files": _FILES,
-    "files-remote": replace(_FILES, engines=_ICEBERG_READERS, remote=True),
+    "files-remote": replace(_FILES, engines=(*_ICEBERG_READERS, peer.CHDB), remote=True),
 }
