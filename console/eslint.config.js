@@ -1,10 +1,11 @@
 import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
 import hooks from 'eslint-plugin-react-hooks';
 import typescript from 'typescript-eslint';
 
 const asText = 'Names, values and errors come from outside, so they are rendered as text.';
 
-export default typescript.config(js.configs.recommended, {
+export default defineConfig(js.configs.recommended, {
   files: ['src/**/*.{ts,tsx}'],
   extends: [typescript.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },

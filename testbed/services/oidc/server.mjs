@@ -1,4 +1,5 @@
 // The client-credentials grant yields RS256 JWT access tokens whose audience is the client's id.
+import process from 'node:process';
 import Provider from 'oidc-provider';
 
 const [host, port, clientId, clientSecret, tokenSeconds] = process.argv.slice(2);
