@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Azurite: Azure Blob storage.
 
-install_azurite() { package azurite from_npm azurite@3.35.0; } # 3.37 needs Node.js 22
+install_azurite() { package azurite from_npm azurite@3.38.0; }
 
 up_azurite() {
   claim 19600

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # An OpenID provider with one client, for the client-credentials grant.
 
-install_oidc() { package oidc from_npm oidc-provider@8.8.1; }
+install_oidc() { package oidc from_npm oidc-provider@9.16.1; }
 
 up_oidc() {
   claim 19900
