@@ -18,6 +18,7 @@ _LITERALS = {
     "int": ["-20", "0", "1", "3", "7", "40", "255", "379", "999", "5000", "11999", "19999", "2.5", "3000000000"],
     "long": ["-9223372036854775807", "-2147483648", "-3", "0", "150", "252", "2147483647", "9223372036854775807"],
     "date": [f"DATE '{day}'" for day in ("0001-01-01", "2020-01-01", "2020-02-29", "2021-06-01", "9999-12-31")],
+    "time": [f"TIMESTAMP '{at}'" for at in ("1970-01-01 00:00:00", "2020-01-01 07:00:00", "2020-01-20 00:00:00.5")],
     "text": ["''", "'a'", "'red'", "'é'", "'n3'", "'a longer name 5'", "'a longer tag, one'"],
     "decimal": ["-125", "0", "0.25", "0.251", "99.5", "874.75"],
     "huge": ["0", "0.000001", "250", "9223372036854.775808", "-9223372036854.775809"],
@@ -95,6 +96,21 @@ def aggregate(random: Random, column: Column) -> Column:
         forms += [(_SUMS[column.kind], "huge")] * 3
     form, kind = random.choice(forms)
     return Column(form.format(column.sql), kind)
+
+
+def measure(random: Random, column: Column, clause: str = "") -> Column:
+    """A count, sum, average or extreme, followed by `clause`: a FILTER, an OVER or both."""
+    forms = [("count(*)", "int"), ("count({})", "int")]
+    if column.kind != "flag":
+        forms += [("min({})", column.kind), ("max({})", column.kind)]
+    if column.kind in _SUMS:
+        forms += [(_SUMS[column.kind], "huge")] * 2
+    if column.kind in ("int", "decimal"):
+        forms += [("avg({})", "mean")] * 2
+    form, kind = random.choice(forms)
+    sql = form.format(column.sql) + clause
+    # The engines may round the last bit of an average differently.
+    return Column(f"floor({sql} * 997 + 0.1234567e0)::BIGINT", "long") if kind == "mean" else Column(sql, kind)
 
 
 def total_order(random: Random, names: list[str]) -> str:

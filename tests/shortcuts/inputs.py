@@ -8,8 +8,8 @@ from tests.shortcuts.expressions import Column, aggregate, condition, total_orde
 from tests.shortcuts.tables import KINDS, LAYOUTS
 
 _WEIGHTS = {"vacant": 1, "single": 1, "large": 2}
-_COLUMNS = [Column(name, kind) for name, kind in KINDS.items()]
-_WHOLE = whole(_COLUMNS)
+COLUMNS = [Column(name, kind) for name, kind in KINDS.items()]
+_WHOLE = whole(COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -31,48 +31,50 @@ def _table(random: Random) -> Input:
     return Input(random.choices(list(LAYOUTS), [_WEIGHTS.get(name, 4) for name in LAYOUTS])[0], KINDS)
 
 
-def _rows(random: Random) -> str:
-    return _table(random).sql + (f" WHERE {condition(random, _COLUMNS)}" if random.random() < 0.5 else "")
+def any_rows(random: Random) -> str:
+    return _table(random).sql + (f" WHERE {condition(random, COLUMNS)}" if random.random() < 0.5 else "")
 
 
 def _some(random: Random, most: int) -> dict[str, str]:
-    return dict([random.choice(_WHOLE), *random.sample(_COLUMNS, random.randrange(most))])
+    return dict([random.choice(_WHOLE), *random.sample(COLUMNS, random.randrange(most))])
 
 
 def _filtered(random: Random) -> Input:
-    return Input(f"(SELECT * FROM {_table(random).sql} WHERE {condition(random, _COLUMNS)})", KINDS)
+    return Input(f"(SELECT * FROM {_table(random).sql} WHERE {condition(random, COLUMNS)})", KINDS)
 
 
 def _computed(random: Random) -> Input:
     """The names are those of the table, but not the values."""
-    sql = f"(SELECT k AS id, id AS k, ref + 1 AS ref, 7 AS skew, coalesce(late, 0) AS late, tag FROM {_rows(random)})"
+    columns = "k AS id, id AS k, ref + 1 AS ref, 7 AS skew, coalesce(late, 0) AS late, tag"
+    sql = f"(SELECT {columns} FROM {any_rows(random)})"
     return Input(sql, {name: KINDS[name] for name in ("id", "k", "ref", "skew", "late", "tag")})
 
 
 def _distinct(random: Random) -> Input:
     kinds = _some(random, 3)
-    return Input(f"(SELECT DISTINCT {', '.join(kinds)} FROM {_rows(random)})", kinds)
+    return Input(f"(SELECT DISTINCT {', '.join(kinds)} FROM {any_rows(random)})", kinds)
 
 
 def _grouped(random: Random) -> Input:
-    kinds, value = _some(random, 3), aggregate(random, random.choice(_COLUMNS))
+    kinds, value = _some(random, 3), aggregate(random, random.choice(COLUMNS))
     keys = ", ".join(kinds)
     sets = f"GROUPING SETS (({keys}), ({random.choice(list(kinds))}), ())"
     grouping = random.choice([keys, keys, keys, f"ROLLUP ({keys})", f"CUBE ({keys})", sets if len(kinds) > 1 else keys])
     having = random.choice(["", " HAVING count(*) > 1", " HAVING min(id) < 200"])
-    sql = f"(SELECT {keys}, count(*) AS n, {value.sql} AS v FROM {_rows(random)} GROUP BY {grouping}{having})"
+    sql = f"(SELECT {keys}, count(*) AS n, {value.sql} AS v FROM {any_rows(random)} GROUP BY {grouping}{having})"
     return Input(sql, kinds | {"n": "int", "v": value.kind})
 
 
 def _total(random: Random) -> Input:
-    return Input(f"(SELECT count(*) AS n, max(k) AS k FROM {_rows(random)})", {"n": "int", "k": "int"})
+    return Input(f"(SELECT count(*) AS n, max(k) AS k FROM {any_rows(random)})", {"n": "int", "k": "int"})
 
 
 def _union(random: Random) -> Input:
     kinds = _some(random, 4)
     names, operator = ", ".join(kinds), random.choice(["UNION ALL"] * 3 + ["UNION", "EXCEPT", "INTERSECT"])
     second = random.choice(["id", "k", "NULL::BIGINT", "7::BIGINT"])
-    sql = f"(SELECT {names}, ref AS n FROM {_rows(random)} {operator} SELECT {names}, {second} FROM {_rows(random)})"
+    left, right = any_rows(random), any_rows(random)
+    sql = f"(SELECT {names}, ref AS n FROM {left} {operator} SELECT {names}, {second} FROM {right})"
     return Input(sql, kinds | {"n": "int"})
 
 
@@ -80,14 +82,14 @@ def _limited(random: Random) -> Input:
     kinds = _some(random, 3) | {"id": "int"}
     limit = f"LIMIT {random.choice([1, 10, 500])}{random.choice(['', ' OFFSET 3'])}"
     order = total_order(random, list(kinds))
-    return Input(f"(SELECT {', '.join(kinds)} FROM {_rows(random)} ORDER BY {order} {limit})", kinds)
+    return Input(f"(SELECT {', '.join(kinds)} FROM {any_rows(random)} ORDER BY {order} {limit})", kinds)
 
 
 def _windowed(random: Random) -> Input:
     kinds = _some(random, 3) | {"id": "int"}
     function = random.choice(["row_number()", "rank()", "count(*)", "lag(k)", "min(ref)"])
     partition = random.choice(["", f"PARTITION BY {random.choice(list(kinds))} "])
-    sql = f"(SELECT {', '.join(kinds)}, {function} OVER ({partition}ORDER BY id) AS n FROM {_rows(random)})"
+    sql = f"(SELECT {', '.join(kinds)}, {function} OVER ({partition}ORDER BY id) AS n FROM {any_rows(random)})"
     return Input(sql, kinds | {"n": "int"})
 
 

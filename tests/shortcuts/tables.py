@@ -33,6 +33,8 @@ LAYOUTS = {
     "by_equality": Layout(20_000, files=2, span=2**32),
     "large": Layout(150_000, files=3, row_group=20_000),
 }
+UNDELETED = " FOR VERSION AS OF 'undeleted'"
+"""Follows `by_position` or `by_equality`. DuckDB has that version as a table whose name ends in `_undeleted`."""
 
 
 def _one_of(*values: object) -> str:
@@ -42,6 +44,8 @@ def _one_of(*values: object) -> str:
 _LONGS = _one_of(-(2**63), 1 - 2**63, -(2**31) - 1, -(2**31), -1, 2**31 - 1, 2**31, 2**32 + 7, 2**63 - 2, 2**63 - 1)
 _TAGS = _one_of("''", "'a'", "'A'", "'a '", "'red'", "'é'", "'日本'", "'a longer tag, one'", "'a longer tag, two'")
 _DAYS = _one_of("'0001-01-01'", "'1969-12-31'", "'9999-12-31'")
+_TIMES = _one_of("'0001-01-01'", "'1969-12-31 23:59:59.999999'", "'9999-12-31 23:59:59.5'")
+_HOURS = "TIMESTAMP '2020-01-01' + to_hours(r % 900)"
 _NINES = "9" * 32 + ".999999"
 _DECIMALS = _one_of(f"'{_NINES}'", f"'-{_NINES}'", "'0.000001'", "'9223372036854.775808'", "'-9223372036854.775809'")
 _FLOATS = _one_of("'NaN'", "'Infinity'", "'-Infinity'", "'-0.0'")
@@ -60,6 +64,7 @@ _COLUMNS = {
     "edge": ("long", "BIGINT", f"if(r % 100 < 20, {_LONGS}, r // 100 % 300)"),
     "edge32": ("long", "INTEGER", f"if(r % 100 < 10, {_one_of(-(2**31), -1, 2**31 - 1)}, r // 100 % 300)"),
     "dated": ("date", "DATE", f"if(r % 100 = 0 AND i < 999, {_DAYS}::DATE, DATE '2020-01-01' + (r % 700)::INTEGER)"),
+    "stamp": ("time", "TIMESTAMP", f"if(r % 100 = 0 AND i < 999, {_TIMES}::TIMESTAMP, {_HOURS})"),
     "tag": ("text", "VARCHAR", _TAGS),
     "label": ("text", "VARCHAR", "if(r % 3 = 0, 'n', 'a longer name ') || r % 9000"),
     "price": ("decimal", "DECIMAL(12, 2)", "(r % 4000 - 500) * 0.25"),
@@ -75,10 +80,10 @@ def create(catalog: Catalog, duckdb: DuckDBPyConnection) -> None:
     for name, layout in LAYOUTS.items():
         duckdb.execute(f"CREATE TABLE {name} AS {_select(name, layout)}")
         table = _write(catalog, name, layout, duckdb.table(name).to_arrow_table())
-        if name == "by_position":
-            _delete_by_position(table, duckdb)
-        if name == "by_equality":
-            _delete_by_equality(table, duckdb)
+        if delete := {"by_position": _delete_by_position, "by_equality": _delete_by_equality}.get(name):
+            table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "undeleted").commit()
+            duckdb.execute(f"CREATE TABLE {name}_undeleted AS FROM {name}")
+            delete(table, duckdb)
 
 
 def _select(table: str, layout: Layout) -> str:

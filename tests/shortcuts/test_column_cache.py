@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 from pyiceberg.table import Table
@@ -26,8 +28,8 @@ def read(client: Session | Http, table: str) -> list[int]:
 
 
 def warm(client: Session | Http, table: str, expected: list[int], admin: Http | None = None) -> None:
-    """Reads until the answer comes from the cache."""
-    assert [read(client, table) for _ in range(2)] == [expected] * 2
+    """Reads twice. The second answer comes from the cache."""
+    assert read(client, table) == expected
     (before,) = first_column((admin or client).rows(HITS))
     assert read(client, table) == expected
     assert first_column((admin or client).rows(HITS))[0] > before
@@ -54,6 +56,26 @@ COMMITS: dict[str, tuple[Callable[[Table], object], list[int | None]]] = {
 }
 
 
+def test_columns_that_we_decode_enter_on_the_first_read_and_others_on_the_second(
+    lakemoor: Lakemoor, tmp_path: Path
+) -> None:
+    numbers, file = pa.array([1, 2, None, 2] * 50, pa.int32()), tmp_path / "t.parquet"
+    first = {"int32": numbers, "int64": numbers.cast("int64"), "dated": numbers.cast("date32")}
+    first |= {"stamp": first["int64"].cast("timestamp[us]"), "price": numbers.cast(pa.decimal128(12, 2))}
+    first |= {"coded": numbers.cast("string")}
+    second = {"ratio": numbers.cast("double"), "plain": numbers.cast("string")}
+    pq.write_table(pa.table(first | second), file, use_dictionary=["int32", "coded"])
+
+    def is_a_hit(column: str) -> bool:
+        before = session.rows(HITS)
+        session.rows(f"SELECT {column} FROM read_parquet('{file}')")
+        return session.rows(HITS) != before
+
+    with lakemoor.session() as session:
+        hits = {column: [is_a_hit(column) for _ in range(3)] for column in first | second}
+    assert hits == {column: [False, column in first, True] for column in first | second}
+
+
 @pytest.mark.parametrize("commit", COMMITS)
 def test_another_writers_commit_is_seen(lakemoor: Lakemoor, lake: Lake, commit: str) -> None:
     table, (change, expected) = write(lake.catalog, "s.t", ids(BEFORE)), COMMITS[commit]
@@ -61,6 +83,18 @@ def test_another_writers_commit_is_seen(lakemoor: Lakemoor, lake: Lake, commit: 
         warm(session, "lake.s.t", BEFORE)
         change(table)
         assert [read(session, "lake.s.t") for _ in range(3)] == [expected] * 3
+
+
+def test_rows_with_equality_deletes_are_cached_and_a_further_delete_is_seen(lakemoor: Lakemoor, lake: Lake) -> None:
+    table = write(lake.catalog, "s.t", pa.table({"id": [1, 2, 3, 4, 5], "tag": ["a", "b", "a", None, "c"]}))
+    steps = [(ids([2]), [1, 3, 4, 5]), (ids([5]), [1, 3, 4]), (pa.table({"tag": ["c", None]}), [1, 3])]
+    with lakemoor.session(lake.attach) as session:
+        for keys, left in steps:
+            delete_equal(table, keys)
+            warm(session, "lake.s.t", left)
+        table.append(pa.table({"id": [2], "tag": ["c"]}))
+        warm(session, "lake.s.t", [1, 2, 3])
+        warm(session, f"lake.s.t FOR VERSION AS OF {table.snapshots()[0].snapshot_id}", [1, 2, 3, 4, 5])
 
 
 def test_a_delete_does_not_reach_an_earlier_snapshot(lakemoor: Lakemoor, lake: Lake) -> None:

@@ -1,62 +1,12 @@
-"""Random queries give DuckDB's answers, whichever shortcuts are on.
+"""Random queries give DuckDB's answers, whichever shortcuts are on."""
 
-LAKEMOOR_SEEDS chooses the queries: `100-500`, or `137` for one.
-"""
-
-import json
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
-from math import isfinite
+from random import Random
 
 import pytest
-from duckdb import DuckDBPyConnection
 
-from bench.peers.duckdb_connection import connect
-from tests.shortcuts import tables
-from tests.shortcuts.queries import query
-from tests.support.lake import Lake
+from tests.shortcuts import groupings, queries, repeats, stars, tables, windows
+from tests.shortcuts.engines import Engines, seeds
 from tests.support.lakemoor import Lakemoor
-
-SHORTCUTS = ("pruning", "column_cache", "join_order", "runtime_filters")
-# With all on, the first run reads the files, the second fills the cache, and the third is served from it.
-SWITCHED_OFF = [(), (), (), *((name,) for name in SHORTCUTS), SHORTCUTS]
-SEEDS = [int(end) for end in os.environ.get("LAKEMOOR_SEEDS", "1-20").split("-")]
-
-
-@dataclass(frozen=True)
-class Engines:
-    lake: Lake
-    duckdb: DuckDBPyConnection
-
-    def check(self, lakemoor: Lakemoor, sql: str) -> None:
-        print(sql)
-        expected = [tuple(map(as_in_json, row)) for row in self.duckdb.sql(sql).fetchall()]
-        wrong = {}
-        with lakemoor.session(self.lake.attach, "USE lake.s") as session:
-            for run, off in enumerate(SWITCHED_OFF, 1):
-                for name in SHORTCUTS:
-                    session.rows(f"SET {name} = {name not in off}")
-                actual = [tuple(row.values()) for row in session.rows(sql)]
-                if actual != expected:
-                    wrong[f"run {run}, off: {', '.join(off) or 'none'}"] = actual
-        assert next(iter(wrong.values()), expected) == expected, list(wrong)
-
-
-def as_in_json(value: object) -> object:
-    if isinstance(value, float):
-        return Decimal(repr(value)) if isfinite(value) else json.dumps(value)
-    return value.isoformat() if isinstance(value, date) else value
-
-
-@pytest.fixture(scope="module")
-def engines(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Engines]:
-    lake = Lake(tmp_path_factory.mktemp("shortcuts"))
-    with connect(1, iceberg=False) as duckdb:
-        tables.create(lake.catalog, duckdb)
-        yield Engines(lake, duckdb)
 
 
 @pytest.mark.parametrize("table", tables.LAYOUTS)
@@ -64,6 +14,51 @@ def test_every_column_of(lakemoor: Lakemoor, engines: Engines, table: str) -> No
     engines.check(lakemoor, f"SELECT {', '.join(tables.KINDS)} FROM {table} WHERE id < 12 OR id % 4999 = 0 ORDER BY id")
 
 
-@pytest.mark.parametrize("seed", range(SEEDS[0], SEEDS[-1] + 1))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_query(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
-    engines.check(lakemoor, query(seed, engines.duckdb))
+    engines.check(lakemoor, queries.query(seed, engines.duckdb))
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_grouping(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, groupings.plain(Random(seed)))
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_sets(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, groupings.sets(Random(seed)))
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_window(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, windows.query(Random(seed)))
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_repeat(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, repeats.query(Random(seed)))
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_star(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, stars.star(Random(seed), engines.duckdb))
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_snowflake(lakemoor: Lakemoor, engines: Engines, seed: int) -> None:
+    engines.check(lakemoor, stars.snowflake(Random(seed), size=13 - (seed - 1) % 7))
+
+
+RARE = {
+    "a key that a filter makes constant": "SELECT count(*) FROM (SELECT a, c FROM (SELECT range % 12000 AS a, "
+    "range % 7 AS c FROM range(140000)) WHERE c = 1 GROUP BY ROLLUP (a, c))",
+    "both zeros in a partition": "SELECT id, row_number() OVER (PARTITION BY ratio ORDER BY id) AS n FROM evolved "
+    "WHERE abs(ratio) < 1 ORDER BY id",
+    "sets of no rows": "SELECT k, grouping(k), count(*), sum(id) FROM small WHERE id % 2 = 5 "
+    "GROUP BY GROUPING SETS ((), (k), ())",
+}
+
+
+@pytest.mark.parametrize("case", RARE)
+def test_what_few_seeds_reach(lakemoor: Lakemoor, engines: Engines, case: str) -> None:
+    engines.check(lakemoor, RARE[case])

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use bytesize::ByteSize;
+
 use crate::{Error, Result, SecretString};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,8 @@ pub enum OptionType {
     Count,
     /// Bytes, with or without a unit.
     Size,
+    /// The same, where 0 turns something off.
+    SizeOrZero,
 }
 
 /// One row of an option table. `key` is in lower case with underscores.
@@ -173,9 +177,10 @@ fn convert(kind: OptionType, raw: RawValue) -> Result<Value, &'static str> {
         }
         .map(Value::Duration),
         OptionType::Count => number(trimmed.parse().ok()).ok_or("a whole number above 0"),
-        OptionType::Size => {
-            number(trimmed.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64())).ok_or("a size such as 4MB")
-        }
+        OptionType::Size | OptionType::SizeOrZero => match trimmed.parse().ok().map(|size: ByteSize| size.as_u64()) {
+            Some(0) if kind == OptionType::SizeOrZero => Ok(Value::Number(0)),
+            size => number(size).ok_or("a size such as 4MB"),
+        },
         OptionType::List => Ok(Value::List(trimmed.split(',').map(|item| item.trim().to_owned()).collect())),
     }
 }

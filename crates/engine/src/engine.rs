@@ -7,11 +7,12 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use lakemoor_core::{Allowances, Result};
 use lakemoor_registry::{Config, Discovery, PathStorage, Registry, RegistryOptions, Secret};
 use lakemoor_scan::ColumnCache;
-use lakemoor_storage::MetadataCache;
+use lakemoor_storage::{DiskCache, MetadataCache};
 use parking_lot::Mutex;
 
 use crate::describe;
 use crate::errors::from_datafusion;
+use crate::memory::SharedMemory;
 use crate::planning::initial_state;
 use crate::query_log::QueryLog;
 
@@ -19,7 +20,7 @@ const METADATA_CACHE_BYTES: usize = 256 << 20;
 const WRITER_BYTES: usize = 512 << 20;
 
 pub struct EngineOptions {
-    /// Holds the `home` catalog and the state. It is created when first used.
+    /// Holds the `home` catalog, the state and the disk cache. It is created when first used.
     pub home: PathBuf,
     pub config: Config,
     pub threads: usize,
@@ -47,24 +48,19 @@ pub struct Engine {
     pub(crate) writer_memory: usize,
 }
 
-/// Or its container's, if that has less.
-fn machine_memory() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory).try_into().unwrap_or(usize::MAX)
-}
-
 impl Engine {
     /// Connects to nothing.
     pub fn new(options: EngineOptions) -> Result<Arc<Self>> {
         let EngineOptions { home, config, threads, memory_limit, is_server } = options;
         let share = |most: usize, divisor: usize| memory_limit.map_or(most, |limit| most.min(limit / divisor));
         let cache_bytes = share(METADATA_CACHE_BYTES, 8);
-        let cache = MetadataCache::new(cache_bytes as u64);
-        let column_bytes = share(machine_memory() / 4, 8);
-        let runtime = memory_limit.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, limit| {
-            runtime.with_memory_limit(limit - cache_bytes - column_bytes, 1.0)
-        });
+        let mut cache = MetadataCache::new(cache_bytes as u64);
+        if config.disk_cache_size != Some(0) {
+            cache =
+                cache.with_disk(DiskCache::new(&home.join("cache"), config.disk_cache_size.map(|size| size as u64)));
+        }
+        let memory = Arc::new(SharedMemory::new(memory_limit.map(|limit| limit - cache_bytes)));
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory.clone());
 
         let registry = Registry::open(RegistryOptions {
             home,
@@ -76,7 +72,7 @@ impl Engine {
         })?;
         Ok(Arc::new(Self {
             registry,
-            columns: Arc::new(ColumnCache::new(column_bytes as u64)),
+            columns: memory.columns.clone(),
             secrets: config.secrets,
             default_storage: config.storage,
             default_catalog: config.default_catalog.unwrap_or("home".into()),

@@ -11,6 +11,7 @@ mod execute;
 mod growth;
 mod information_schema;
 mod listing;
+mod memory;
 mod paths;
 mod planning;
 mod prepare;

@@ -25,7 +25,7 @@ use futures::{StreamExt, future};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
 use lakemoor_planner::{Types, constant_function, operator_planner, timezone_function};
-use lakemoor_scan::{PushKeyFilters, ScanSettings};
+use lakemoor_scan::ScanSettings;
 use parking_lot::Mutex;
 
 use crate::bind::{Binder, shown_name};
@@ -43,16 +43,15 @@ pub(crate) fn initial_state(threads: usize, runtime: Arc<RuntimeEnv>) -> Result<
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.sql_parser.default_null_ordering = "nulls_last".into();
-    // One shared hash table is faster than repartitioning both sides, until it outgrows the caches by far.
-    options.optimizer.hash_join_single_partition_threshold = 32 << 20;
-    options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
     // A join looks whole-number keys up in an array, unless that would be both large and mostly empty.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
     options.execution.perfect_hash_join_min_key_density = 0.04;
+    // Planning a scan waits for its manifests, and uses no core meanwhile.
+    options.execution.planning_concurrency = 32;
     // Fields may differ from their logical forms in metadata and nullability alone, which is harmless.
     options.execution.skip_physical_aggregate_schema_check = true;
     let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
-    lakemoor_planner::install(builder, Arc::new(PushKeyFilters)).map_err(from_datafusion)
+    lakemoor_planner::install(builder).map_err(from_datafusion)
 }
 
 /// One statement's view of its session: the settings and the time are fixed, and its tables are loaded once.
@@ -78,9 +77,10 @@ impl Planning {
         };
         let mut state = session.engine.datafusion.clone();
         let options = state.config_mut().options_mut();
-        options.execution.time_zone = Some(time_zone.to_string());
+        options.execution.time_zone = time_zone.parse().ok();
         options.optimizer.join_reordering = shortcuts.join_order;
         options.optimizer.enable_join_dynamic_filter_pushdown = shortcuts.runtime_filters;
+        options.extensions.insert(shortcuts.rewrites());
         let cache = shortcuts.column_cache.then(|| session.engine.columns.clone());
         state.mark_start_execution();
         Self {
@@ -142,13 +142,7 @@ impl Planning {
     pub fn data_type(&self, sql_type: ast::DataType) -> Result<DataType> {
         let null = Box::new(ast::Expr::value(ast::Value::Null));
         Ok(self
-            .constant(&ast::Expr::Cast {
-                kind: ast::CastKind::Cast,
-                expr: null,
-                data_type: sql_type,
-                array: false,
-                format: None,
-            })?
+            .constant(&ast::Expr::Cast { kind: ast::CastKind::Cast, expr: null, data_type: sql_type, format: None })?
             .data_type())
     }
 

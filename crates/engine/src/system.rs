@@ -56,8 +56,11 @@ impl Session {
 
     /// It is empty for others than admins, since it shows what all users do.
     fn caches_table(&self) -> Result<RecordBatch> {
-        let all = [("columns", self.engine.columns.usage()), ("metadata", self.engine.cache.usage())];
-        let caches = if self.user().caller.is_admin() { &all[..] } else { &[] };
+        let mut caches = Vec::new();
+        if self.user().caller.is_admin() {
+            caches.extend([("columns", self.engine.columns.usage()), ("metadata", self.engine.cache.usage())]);
+            caches.extend(self.engine.cache.disk_usage().map(|usage| ("disk", usage)));
+        }
         let counts = |count: fn(&CacheUse) -> u64| -> ArrayRef {
             Arc::new(Int64Array::from_iter_values(caches.iter().map(|(_, usage)| count(usage).cast_signed())))
         };

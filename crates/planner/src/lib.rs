@@ -3,6 +3,7 @@
 mod arithmetic;
 mod chain;
 mod conversions;
+mod exec;
 mod extremes;
 mod functions;
 mod joins;
@@ -10,6 +11,7 @@ mod library;
 mod operators;
 mod repeated_names;
 mod rewrite;
+mod shared;
 mod sliding;
 mod subqueries;
 mod sum;
@@ -19,29 +21,60 @@ mod yielding;
 
 use std::sync::Arc;
 
+use datafusion::common::extensions_options;
+use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::optimizer::{Analyzer, Optimizer};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
 
 pub use functions::{CAST_MARKER, UUID_FUNCTION, constant_function};
 pub use time::timezone_function;
 pub use types::{Types, sql_type_name};
 
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Plan = Arc<dyn ExecutionPlan>;
+type Expression = Arc<dyn PhysicalExpr>;
 
-/// Puts our functions and rewrites in the place of DataFusion's. `last_rule` sees the finished physical plan.
-pub fn install(builder: SessionStateBuilder, last_rule: PhysicalRule) -> datafusion::error::Result<SessionState> {
+extensions_options! {
+    /// The switches of those of our rules for which DataFusion has none.
+    pub struct Rewrites {
+        pub shared_subqueries: bool, default = true
+        pub early_aggregation: bool, default = true
+        pub operators: bool, default = true
+    }
+}
+
+impl ConfigExtension for Rewrites {
+    const PREFIX: &'static str = "lakemoor";
+}
+
+impl Rewrites {
+    fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}
+
+/// Puts our functions and rewrites in the place of DataFusion's.
+pub fn install(builder: SessionStateBuilder) -> datafusion::error::Result<SessionState> {
     let rules = std::iter::once(Arc::new(rewrite::Semantics) as _).chain(Analyzer::new().rules).collect();
     let logical = Optimizer::new().rules.into_iter().map(joins::minding_null_keys).collect();
     let mut physical: Vec<_> =
         PhysicalOptimizer::new().rules.into_iter().map(repeated_names::minding_repeated_names).collect();
-    let after_sides =
-        physical.iter().position(|rule| rule.name() == JoinSelection::new().name()).map_or(0, |at| at + 1);
-    physical.insert(after_sides, Arc::new(joins::OrderJoins));
-    physical.extend([Arc::new(yielding::YieldAfterJoins), last_rule]);
+    let sides = physical.iter().position(|rule| rule.name() == JoinSelection::new().name()).unwrap_or_default();
+    physical
+        .splice(sides + 1..sides + 1, [Arc::new(joins::OrderJoins) as PhysicalRule, Arc::new(joins::AggregateEarly)]);
+    physical.insert(sides, Arc::new(shared::ShareSubqueries));
+    physical.extend([
+        Arc::new(yielding::YieldAfterJoins) as PhysicalRule,
+        Arc::new(lakemoor_scan::PushKeyFilters),
+        Arc::new(exec::UseOwnOperators),
+        Arc::new(shared::LinkSubqueries),
+    ]);
     let mut state = builder
         .with_analyzer_rules(rules)
         .with_optimizer_rules(logical)

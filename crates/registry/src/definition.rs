@@ -275,7 +275,19 @@ impl CatalogDefinition {
     pub(crate) fn storage(&self, aws: AwsSettings, cache: &MetadataCache) -> Storage {
         let mut fallback = self.secret_settings();
         fallback.s3.aws = aws;
-        Storage::new(self.blocks.or(&fallback), cache.clone(), self.guard.clone())
+        Storage::new(self.blocks.or(&fallback), self.own_view_of(cache), self.guard.clone())
+    }
+
+    /// What it keeps on disk serves only the same definition. With each caller's own bearer, it keeps nothing there.
+    fn own_view_of(&self, cache: &MetadataCache) -> MetadataCache {
+        if self.uses_session_bearer() {
+            return cache.clone();
+        }
+        let options = std::iter::once(&self.options).chain(self.secret.iter().map(|secret| &secret.options));
+        let shown = format!("{:?} {:?}", self.kind, options.clone().collect::<Vec<_>>());
+        cache.on_behalf_of(
+            [&self.name, &shown, self.location.expose()].into_iter().chain(options.flat_map(Options::texts)),
+        )
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -365,7 +377,7 @@ impl CatalogDefinition {
                 if let Auth::None = settings.client.auth {
                     settings.client.auth = Auth::Tokens(Arc::new(EntraTokens::new(&self.blocks.azure, guard)?));
                 }
-                Arc::new(UnityCatalog::fabric(settings, self.blocks.clone(), cache.clone())?)
+                Arc::new(UnityCatalog::fabric(settings, self.blocks.clone(), self.own_view_of(cache))?)
             }
             Service::Glue => Arc::new(self.glue(aws).open(storage)?),
             Service::Hms(settings) => Arc::new(settings.open(storage, guard.clone())),

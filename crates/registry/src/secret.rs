@@ -143,7 +143,9 @@ impl PathStorage {
     pub fn open(&self, cache: &MetadataCache, guard: &Guard, notify: &Notify) -> &Storage {
         self.opened.get_or_init(|| {
             storage_options::warn_of_half_pairs(&self.settings, &self.owner, notify);
-            Storage::new(self.settings.clone(), cache.clone(), guard.clone())
+            let (shown, secrets) = (format!("{:?}", self.settings), self.settings.secrets().collect::<Vec<_>>());
+            let cache = cache.on_behalf_of(secrets.iter().map(|secret| secret.expose()).chain([&*shown]));
+            Storage::new(self.settings.clone(), cache, guard.clone())
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Deleted rows: by position, in delete files and deletion vectors, and by key. All are loaded on first use.
 
-use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,9 +9,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Int64Type};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
+use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakemoor_core::{Error, Result};
-use lakemoor_storage::{Storage, Weighed};
+use lakemoor_storage::{Storage, Weighed, fingerprint};
 use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
@@ -27,7 +28,7 @@ const NARROW_VECTOR_MAGIC: [u8; 4] = 1_581_511_376u32.to_be_bytes();
 const VECTOR_MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
 
 /// The deletes that apply to one data file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Deletes {
     pub positions: Vec<PositionDeletes>,
     pub equalities: Vec<Arc<EqualityDeletes>>,
@@ -43,6 +44,16 @@ pub enum PositionDeletes {
     Inline(Arc<RoaringTreemap>),
     /// A deletion vector within a file.
     Vector { location: Arc<str>, bytes: Range<u64> },
+}
+
+impl Hash for PositionDeletes {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::File { file, data_path } => (0, file, data_path).hash(state),
+            Self::Inline(positions) => (1, positions.iter().collect::<Vec<_>>()).hash(state),
+            Self::Vector { location, bytes } => (2, location, bytes).hash(state),
+        }
+    }
 }
 
 impl Deletes {
@@ -80,8 +91,7 @@ impl PositionDeletes {
         match self {
             Self::Inline(positions) => Ok((**positions).clone()),
             Self::File { file, data_path } => {
-                let by_path =
-                    storage.cached(&file.location, file.size ^ file.version, read_positions(storage, file)).await?;
+                let by_path = storage.cached(&file.location, file.identity(), read_positions(storage, file)).await?;
                 Ok(by_path.0.get(&**data_path).cloned().unwrap_or_default())
             }
             Self::Vector { location, bytes } => {
@@ -100,7 +110,7 @@ impl PositionDeletes {
 async fn read_positions(storage: &Storage, file: &StoredFile) -> Result<PositionsByPath> {
     let column = |id, name, data_type| Column::new(Some(id), Arc::new(Field::new(name, data_type, false)), Vec::new());
     let columns = [column(FILE_PATH_ID, "file_path", DataType::Utf8View), column(POSITION_ID, "pos", DataType::Int64)];
-    let mut by_path = HashMap::<String, RoaringTreemap>::new();
+    let mut by_path = HashMap::<String, RoaringTreemap>::default();
     read_whole(storage, file, &columns, |batch| {
         let (paths, positions) = (batch.column(0).as_string_view(), batch.column(1).as_primitive::<Int64Type>());
         // The rows are sorted by path.
@@ -141,7 +151,14 @@ pub struct EqualityDeletes {
     pub(crate) keys: Vec<Column>,
     /// With their sequence numbers.
     files: Vec<(StoredFile, i64)>,
+    fingerprint: u64,
     loaded: OnceCell<Arc<DeletedKeys>>,
+}
+
+impl Hash for EqualityDeletes {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
 }
 
 #[derive(Debug)]
@@ -153,14 +170,15 @@ pub(crate) struct DeletedKeys {
 
 impl EqualityDeletes {
     pub fn new(keys: Vec<Column>, files: Vec<(StoredFile, i64)>) -> Self {
-        Self { keys, files, loaded: OnceCell::new() }
+        let ids: Vec<_> = keys.iter().map(|key| key.leaf().id).collect();
+        Self { fingerprint: fingerprint(&(ids, &files)), keys, files, loaded: OnceCell::new() }
     }
 
     pub(crate) async fn load(&self, storage: &Storage) -> Result<Arc<DeletedKeys>> {
         let load = async || {
             let leaf = |key: &Column| SortField::new(key.leaf().data_type().clone());
             let converter = RowConverter::new(self.keys.iter().map(leaf).collect()).map_err(Error::internal)?;
-            let newest_delete = parking_lot::Mutex::new(HashMap::<Box<[u8]>, i64>::new());
+            let newest_delete = parking_lot::Mutex::new(HashMap::<Box<[u8]>, i64>::default());
             let loads = self.files.iter().map(|(file, sequence_number)| {
                 read_whole(storage, file, &self.keys, |batch| {
                     let mut newest_delete = newest_delete.lock();

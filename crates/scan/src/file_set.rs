@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
 use lakemoor_core::{Error, Result};
-use lakemoor_storage::{FileInfo, Storage};
+use lakemoor_storage::{FileInfo, Storage, local_path};
 
 use crate::{Column, Deletes, MappedName, Pruner, TextFormat, Zone};
 
@@ -18,6 +18,21 @@ pub trait FileTable: Debug + Send + Sync {
 
     /// The files that `pruner` cannot rule out, with the zones of the columns at the positions `used`.
     async fn files(&self, pruner: &Pruner, used: &[usize]) -> Result<FileSet>;
+
+    /// Any files that have at least `rows` rows between them, or all. `None` if finding them is no quicker.
+    async fn some_files(&self, _rows: u64, _used: &[usize]) -> Result<Option<FileSet>> {
+        Ok(None)
+    }
+
+    /// If it is known exactly without listing the files.
+    async fn rows(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// An estimate that the table's metadata holds, for the column with this id.
+    fn distinct_values(&self, _id: i32) -> Option<u64> {
+        None
+    }
 }
 
 #[derive(Debug)]
@@ -31,7 +46,13 @@ pub struct FileSet {
     pub files_pruned: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl FileSet {
+    pub(crate) fn is_remote(&self) -> bool {
+        self.files.first().is_some_and(|file| local_path(&file.stored.location).is_none())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FileFormat {
     Parquet,
     Orc,
@@ -41,7 +62,7 @@ pub enum FileFormat {
 }
 
 /// A file, as the table's metadata or a listing records it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct StoredFile {
     pub location: Arc<str>,
     pub format: FileFormat,
@@ -55,6 +76,11 @@ pub struct StoredFile {
 impl StoredFile {
     pub fn immutable(location: impl Into<Arc<str>>, format: FileFormat, size: u64, rows: Option<u64>) -> Self {
         Self { location: location.into(), format, size, rows, version: 0 }
+    }
+
+    /// With its location, what caches know it by.
+    pub(crate) fn identity(&self) -> u64 {
+        self.size ^ self.version
     }
 
     /// For progress, and for estimates where nothing better is known.

@@ -91,7 +91,17 @@ impl Filters {
         Self { table, required, runtime, keys: OnceLock::new(), prunes, latest: Mutex::default() }
     }
 
-    /// It comes before the first [`Self::snapshot`].
+    /// Of the columns that all but the key filters read.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.required.iter().chain(&self.runtime).flat_map(positions_in)
+    }
+
+    /// Of the first column of the first filter that an operator above tightens while the scan runs.
+    pub fn watched_position(&self) -> Option<usize> {
+        let columns = self.runtime.iter().flat_map(|filter| filter.children().into_iter().take(1));
+        columns.filter_map(|column| column.downcast_ref::<ColumnExpr>()).map(ColumnExpr::index).next()
+    }
+
     pub async fn wait_for_keys(&self, filters: &[(usize, Arc<KeyFilter>)], metrics: &ExecutionPlanMetricsSet) {
         let sets = future::join_all(filters.iter().map(|(_, filter)| filter.keys())).await;
         self.keys.get_or_init(|| {
@@ -113,7 +123,10 @@ impl Filters {
 
     /// Rebuilding a runtime filter is slow, so it is done only when one has changed, and never per batch.
     pub fn snapshot(&self) -> Result<Arc<FilterSnapshot>> {
-        let generations = self.runtime.iter().map(|filter| filter.snapshot_generation()).collect_vec();
+        let (keys, no_keys) = (self.keys.get(), KeyFilters::default());
+        let generations = self.runtime.iter().map(|filter| filter.snapshot_generation());
+        let generations =
+            generations.chain(keys.map(|keys| keys.steps.len() as u64).filter(|count| *count > 0)).collect_vec();
         let mut latest = self.latest.lock();
         if let Some((_, snapshot)) = latest.as_ref().filter(|(known, _)| *known == generations) {
             return Ok(snapshot.clone());
@@ -124,7 +137,7 @@ impl Filters {
             expr,
             trial,
         };
-        let KeyFilters { steps: keys, ranges } = self.keys.get_or_init(Default::default);
+        let KeyFilters { steps: keys, ranges } = keys.unwrap_or(&no_keys);
         let mut steps = self
             .required
             .iter()
@@ -150,6 +163,10 @@ impl Filters {
 }
 
 impl Step {
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.expr, &other.expr)
+    }
+
     pub fn is_worthwhile(&self) -> bool {
         self.trial.as_ref().is_none_or(|trial| {
             let seen = trial.seen.load(Relaxed);

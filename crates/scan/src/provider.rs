@@ -14,7 +14,8 @@ use datafusion::logical_expr::{Accumulator, Expr, TableProviderFilterPushDown, T
 use datafusion::physical_plan::ExecutionPlan;
 use lakemoor_core::Error;
 
-use crate::exec::ScanExec;
+use crate::counted::CountedExec;
+use crate::exec::{Planned, ScanExec};
 use crate::read::Output;
 use crate::survey::{Survey, survey};
 use crate::{Column, ColumnCache, FileSet, FileTable, Pruner, ScanProgress, Zone, external};
@@ -41,7 +42,13 @@ impl ScanProvider {
         Self { name, schema: Column::schema(table.columns()), table, settings }
     }
 
-    async fn plan_files(&self, pruner: &Pruner, positions: &[usize]) -> lakemoor_core::Result<FileSet> {
+    /// With a `limit`, any so many rows will do.
+    async fn plan_files(
+        &self,
+        pruner: &Pruner,
+        positions: &[usize],
+        limit: Option<usize>,
+    ) -> lakemoor_core::Result<FileSet> {
         for column in positions.iter().map(|position| &self.table.columns()[*position]) {
             if let Some(kind) =
                 column.find(&|inner| inner.unreadable_type.is_some()).and_then(|inner| inner.unreadable_type)
@@ -53,6 +60,11 @@ impl ScanProvider {
                 .hint("Select the other columns by name."));
             }
         }
+        if let Some(rows) = limit
+            && let Some(files) = self.table.some_files(rows as u64, positions).await?
+        {
+            return Ok(files);
+        }
         self.table.files(pruner, positions).await
     }
 
@@ -61,7 +73,11 @@ impl ScanProvider {
         let is_exact = self.settings.pruning
             && files.files.iter().all(|file| file.deletes.is_empty() && file.stored.rows.is_some());
         let zone = |id| files.zones.get(&id).or(survey.zones.get(&id));
-        let of_column = |column: &Column| column.id.and_then(zone).map(column_statistics).unwrap_or_default();
+        let of_column = |column: &Column| {
+            let distinct = column.id.and_then(|id| self.table.distinct_values(id));
+            let known = column.id.and_then(zone).map(column_statistics).unwrap_or_default();
+            known.with_distinct_count(distinct.map_or(Precision::Absent, |count| Precision::Inexact(count as usize)))
+        };
         Statistics {
             num_rows: if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) },
             total_byte_size: Precision::Absent,
@@ -107,26 +123,44 @@ impl TableProvider for ScanProvider {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
+        projection: Option<&[usize]>,
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = self.table.columns();
-        let positions = projection.cloned().unwrap_or_else(|| (0..columns.len()).collect());
+        let positions = projection.map_or_else(|| (0..columns.len()).collect(), <[usize]>::to_vec);
+        let about_table = |error: Error| external(error.context(format!("table {}", self.name)));
+        let is_unfiltered = filters.is_empty() && self.settings.pruning;
+        if is_unfiltered
+            && positions.is_empty()
+            && let Some(rows) = self.table.rows().await.map_err(about_table)?
+        {
+            return Ok(Arc::new(CountedExec::new(self.name.clone(), rows as usize)));
+        }
         let schema = DFSchema::try_from(self.schema.clone())?;
         // A filter with a subquery has no value yet. It prunes when the scan runs.
-        let filters = filters
+        let conditions = filters
             .iter()
             .filter(|_| self.settings.pruning)
             .filter_map(|filter| state.create_physical_expr(filter.clone(), &schema).ok());
-        let files = self.plan_files(&Pruner::new(columns, filters), &positions).await;
-        let mut files = files.map_err(|error| external(error.context(format!("table {}", self.name))))?;
+        let pruner = Pruner::new(columns, conditions);
+        let mut files =
+            self.plan_files(&pruner, &positions, limit.filter(|_| is_unfiltered)).await.map_err(about_table)?;
+        files.storage = files.storage.counted_apart();
         let survey =
             survey(&mut files, &positions.iter().map(|position| &columns[*position]).collect::<Vec<_>>()).await;
         let statistics = self.statistics_of(&files, &survey);
         let schema = Arc::new(self.schema.project(&positions)?);
         let output = Output { table: columns.into(), schema, positions, stops_early: limit.is_some() };
-        let threads = state.config().target_partitions();
-        Ok(Arc::new(ScanExec::new(self.name.clone(), files, output, statistics, self.settings.clone(), threads)))
+        let planned = Planned {
+            name: self.name.clone(),
+            table: self.table.clone(),
+            files: Arc::new(files),
+            pruner,
+            statistics,
+            sample: Default::default(),
+            settings: self.settings.clone(),
+        };
+        Ok(Arc::new(ScanExec::new(planned, output, state.config().target_partitions())))
     }
 }

@@ -71,8 +71,8 @@ impl Zone {
         Ok(Self { min: all(|zone| &zone.min)?, max: all(|zone| &zone.max)?, nulls })
     }
 
-    pub(crate) fn at(&self, index: usize) -> Self {
-        Self { min: self.min.slice(index, 1), max: self.max.slice(index, 1), nulls: self.nulls.slice(index, 1) }
+    pub(crate) fn slice(&self, start: usize, len: usize) -> Self {
+        Self { min: self.min.slice(start, len), max: self.max.slice(start, len), nulls: self.nulls.slice(start, len) }
     }
 }
 

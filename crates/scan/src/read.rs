@@ -1,6 +1,7 @@
-//! Reads one row group. The columns that decide which rows stay come first; the rest are decoded only for those rows.
+//! Reads rows of one part. The columns that decide which rows stay come first; the rest are decoded only for those rows.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,11 +13,12 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use itertools::Itertools;
 
-use crate::cache::Kept;
+use crate::cache::{Kept, Rows};
 use crate::file::{BATCH_ROWS, Batches};
 use crate::filter::Step;
-use crate::queue::{ReadyFile, Task, WorkQueue};
-use crate::read_cached::CachedPart;
+use crate::part::Part;
+use crate::queue::WorkQueue;
+use crate::read_packed::PackedColumns;
 use crate::{Column, external};
 
 /// What a scan returns.
@@ -49,45 +51,67 @@ impl Output {
     }
 }
 
-pub(crate) async fn read_part(
-    queue: Arc<WorkQueue>,
-    output: Arc<Output>,
-    ready: Arc<ReadyFile>,
-    task: Task,
-) -> Result<Batches<DataFusionError>> {
-    let (filters, part) = (queue.filters.snapshot()?, task.part);
-    let live = live_rows(&queue, &ready, &task, ready.file.prune_pages(&filters.pruner, part));
-    let rows = live.as_ref().map_or(task.rows.len(), BooleanBuffer::count_set_bits);
-
-    let steps = filters.steps.iter().filter(|step| step.is_worthwhile()).collect_vec();
-    let equalities = &queue.files.files[ready.index].deletes.equalities;
-    let mut early = steps.iter().flat_map(|step| &step.positions).copied().unique().collect_vec();
-    let mut late = output.positions.iter().copied().unique().filter(|position| !early.contains(position)).collect_vec();
-    // A filter must not see a row that an equality delete removes, since it might fail on it.
-    if equalities.is_empty()
-        && rows > 0
-        && let Some(cached) = CachedPart::find(&queue, &output, &ready.file, part, [&early[..], &late].concat()).await?
-    {
-        let keep = Kept { start: task.rows.start, bits: live.unwrap_or_else(|| BooleanBuffer::new_set(rows)) };
-        return cached.read(&queue, output, &steps, keep).await;
+/// `None` if other threads have taken all the part's rows.
+pub(crate) async fn read_task(queue: Arc<WorkQueue>, part: Arc<Part>) -> Result<Option<Batches<DataFusionError>>> {
+    let Some(rows) = part.take_task() else { return Ok(None) };
+    let (filters, output) = (queue.filters.snapshot()?, queue.output.clone());
+    queue.note_progress(&part.ready, rows.len());
+    let mut steps = filters.steps.iter().filter(|step| step.is_worthwhile()).cloned().collect_vec();
+    if queue.files.is_remote() {
+        part.load_all().await;
     }
-    let selection = within_part(live, &task, (ready.file.parts[part].end - ready.file.parts[part].start) as usize);
-    if steps.is_empty() || !ready.file.is_columnar() || rows <= BATCH_ROWS {
+    let mut packed = part.packed(&positions_of(&steps)).await.map_err(external)?;
+    let mut live = part.live_rows(&queue, &rows, &filters.pruner, &packed).await.map_err(external)?;
+    let count = |live: &Option<BooleanBuffer>| live.as_ref().map_or(rows.len(), BooleanBuffer::count_set_bits);
+    let as_kept =
+        |live: Option<_>| Kept { start: rows.start, bits: live.unwrap_or_else(|| BooleanBuffer::new_set(rows.len())) };
+    let is_counted = !packed.0.is_empty();
+    if is_counted {
+        queue.settings.progress.rows_read.fetch_add(count(&live) as u64, Relaxed);
+        let mut kept = as_kept(live);
+        steps = packed.filter(&queue, &part, steps, &mut kept).await?;
+        live = Some(kept.bits);
+    }
+    if count(&live) == 0 {
+        return Ok(Some(Box::new(std::iter::empty())));
+    }
+    packed.0.extend(part.packed(&output.positions).await.map_err(external)?.0);
+    // Without a packed column, a text file would get here, whose parts count bytes and not rows.
+    if steps.is_empty() && !packed.0.is_empty() && packed.has_all(&output.positions) {
+        queue.settings.progress.rows_read.fetch_add(if is_counted { 0 } else { count(&live) as u64 }, Relaxed);
+        let batches = as_kept(live).in_batches();
+        return Ok(Some(Box::new(batches.map(move |rows| packed.batch(&output.positions, &output.schema, &rows)))));
+    }
+    let selection = within_part(live, &rows, part.rows);
+    stream(Sieve { queue, steps, is_counted }, &part, &packed, selection).await.map(Some)
+}
+
+fn positions_of(steps: &[Step]) -> Vec<usize> {
+    steps.iter().flat_map(|step| &step.positions).copied().unique().collect()
+}
+
+async fn stream(
+    mut sieve: Sieve,
+    part: &Part,
+    packed: &PackedColumns,
+    selection: Option<BooleanBuffer>,
+) -> Result<Batches<DataFusionError>> {
+    let (output, rows) =
+        (sieve.queue.output.clone(), selection.as_ref().map_or(part.rows, BooleanBuffer::count_set_bits));
+    let mut early = positions_of(&sieve.steps);
+    let mut late = output.positions.iter().copied().unique().filter(|position| !early.contains(position)).collect_vec();
+    if early.is_empty() || !part.ready.file.is_columnar() || part.rows <= BATCH_ROWS {
         early.append(&mut late);
     }
-    let mut columns = output.columns(&early);
-    let steps = steps.iter().map(|step| step.bind(&early, &Column::schema(&columns))).try_collect()?;
-    columns.extend(equalities.iter().flat_map(|deletes| deletes.keys.iter().cloned()));
-    let batches = ready.file.read(part, columns, selection.as_ref()).await.map_err(external)?;
+    let schema = Column::schema(&output.columns(&early));
+    sieve.steps = sieve.steps.iter().map(|step| step.bind(&early, &schema)).try_collect()?;
+    let batches = read_columns(&output, part, packed, &early, selection.as_ref()).await?;
 
     let returned = early.iter().positions(|position| output.positions.contains(position)).collect_vec();
     let positions = returned.iter().map(|index| early[*index]).chain(late.iter().copied()).collect_vec();
     let early_schema = Column::schema(&output.columns(&positions[..returned.len()]));
-    let sieve = Sieve { queue, ready: ready.clone(), steps, first_key: early.len() };
-    let sieved = batches.map(move |batch| {
-        let batch = batch.map_err(external)?;
-        Ok((sieve.apply(&batch)?, batch.project(&returned)?))
-    });
+    let sieved =
+        batches.map(move |batch| batch.and_then(|batch| Ok((sieve.apply(&batch)?, batch.project(&returned)?))));
     let kept_rows =
         |(keep, batch): (BooleanBuffer, RecordBatch)| Ok(filter_record_batch(&batch, &BooleanArray::new(keep, None))?);
     if late.is_empty() {
@@ -109,12 +133,11 @@ pub(crate) async fn read_part(
     if passed.count_set_bits() == 0 {
         return Ok(Box::new(std::iter::empty()));
     }
-    let late_columns = output.columns(&late);
-    let late_schema = Column::schema(&late_columns);
-    let late = ready.file.read(part, late_columns, Some(&passed)).await.map_err(external)?;
+    let late_schema = Column::schema(&output.columns(&late));
+    let late = read_columns(&output, part, packed, &late, Some(&passed)).await?;
     let mut early = (!early_schema.fields().is_empty()).then(|| full_batches(Box::new(kept.into_iter()), early_schema));
     // Both sides are cut into full batches, so they line up.
-    Ok(Box::new(full_batches(Box::new(late.map(|batch| batch.map_err(external))), late_schema).map(move |late| {
+    Ok(Box::new(full_batches(late, late_schema).map(move |late| {
         let late = late?;
         let early = early.as_mut().map(|early| {
             early.next().unwrap_or_else(|| Err(internal_datafusion_err!("a scan's columns differ in length")))
@@ -124,39 +147,44 @@ pub(crate) async fn read_part(
     })))
 }
 
-/// The rows of a task that are in a matching page and not deleted by position. `None` means all.
-fn live_rows(
-    queue: &WorkQueue,
-    ready: &ReadyFile,
-    task: &Task,
-    in_pages: Option<BooleanBuffer>,
-) -> Option<BooleanBuffer> {
-    let (start, rows) = (ready.file.parts[task.part].start + task.rows.start as u64, task.rows.len());
-    let (range, in_pages) = (start..start + rows as u64, in_pages.map(|all| all.slice(task.rows.start, rows)));
-    let before = in_pages.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
-    queue.metrics.rows_pruned_by_pages.add(rows - before);
-    if ready.deleted_positions.is_empty() {
-        return in_pages;
+/// The selected rows of the table's columns at `positions`. Those that are not packed come from the file.
+async fn read_columns(
+    output: &Output,
+    part: &Part,
+    packed: &PackedColumns,
+    positions: &[usize],
+    selection: Option<&BooleanBuffer>,
+) -> Result<Batches<DataFusionError>> {
+    let streamed = positions.iter().copied().filter(|position| packed.get(*position).is_none()).collect_vec();
+    let batches = part.ready.file.read(part.index, output.columns(&streamed), selection).await.map_err(external)?;
+    let batches = batches.map(|batch| batch.map_err(external));
+    if streamed.len() == positions.len() {
+        return Ok(Box::new(batches));
     }
-    let mut live = BooleanBufferBuilder::new(rows);
-    live.append_buffer(&in_pages.unwrap_or_else(|| BooleanBuffer::new_set(rows)));
-    let mut deleted = ready.deleted_positions.iter();
-    deleted.advance_to(range.start);
-    deleted
-        .take_while(|position| *position < range.end)
-        .for_each(|position| live.set_bit((position - range.start) as usize, false));
-    let live = live.finish();
-    queue.metrics.rows_deleted.add(before - live.count_set_bits());
-    Some(live)
+    let (schema, packed, positions) = (Column::schema(&output.columns(positions)), packed.clone(), positions.to_vec());
+    let (selection, mut next) = (selection.filter(|bits| bits.count_set_bits() < bits.len()).cloned(), 0);
+    Ok(Box::new(batches.filter_ok(|batch| batch.num_rows() > 0).map(move |batch| {
+        let batch = batch?;
+        let rows = selection.as_ref().map_or(Rows::Range(next..next + batch.num_rows()), |bits| {
+            let rest = bits.slice(next, bits.len() - next);
+            Rows::Listed(rest.set_indices_u32().take(batch.num_rows()).map(|row| row + next as u32).collect())
+        });
+        next = rows.get(rows.len() - 1) + 1;
+        let array = |position: &usize| match streamed.iter().position(|at| at == position) {
+            Some(at) => Ok(batch.column(at).clone()),
+            None => packed.pick(*position, &rows),
+        };
+        Ok(RecordBatch::try_new(schema.clone(), positions.iter().map(array).collect::<Result<_>>()?)?)
+    })))
 }
 
-/// Turns a bit for each row of a task into one for each row of its part. The two differ if the cache has lost a column.
-fn within_part(live: Option<BooleanBuffer>, task: &Task, part_rows: usize) -> Option<BooleanBuffer> {
-    if task.rows.len() == part_rows {
+/// Turns a bit for each of `rows` into one for each row of their part. The two differ if a column failed to be packed.
+fn within_part(live: Option<BooleanBuffer>, rows: &Range<usize>, part_rows: usize) -> Option<BooleanBuffer> {
+    if rows.len() == part_rows {
         return live;
     }
-    let own = BooleanBuffer::collect_bool(part_rows, |row| task.rows.contains(&row));
-    Some(spread(&live.unwrap_or_else(|| BooleanBuffer::new_set(task.rows.len())), Some(&own)))
+    let own = BooleanBuffer::collect_bool(part_rows, |row| rows.contains(&row));
+    Some(spread(&live.unwrap_or_else(|| BooleanBuffer::new_set(rows.len())), Some(&own)))
 }
 
 /// Turns one bit for each selected row into one bit for each row.
@@ -199,29 +227,19 @@ pub(crate) fn full_batches(mut batches: Batches<DataFusionError>, schema: Schema
 /// Decides which rows of a batch stay.
 struct Sieve {
     queue: Arc<WorkQueue>,
-    ready: Arc<ReadyFile>,
     steps: Vec<Step>,
-    /// Where the keys of the equality deletes start in a batch.
-    first_key: usize,
+    /// Its rows have passed other filters, and were counted as read there.
+    is_counted: bool,
 }
 
 impl Sieve {
     fn apply(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
-        self.queue.settings.progress.rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
-        let metrics = &self.queue.metrics;
-        let deletes = &self.queue.files.files[self.ready.index].deletes;
-        let mut keep = BooleanBuffer::new_set(batch.num_rows());
-        let mut keys = &batch.columns()[self.first_key..];
-        for (equality, deleted) in deletes.equalities.iter().zip(&self.ready.deleted_keys) {
-            let (own, rest) = keys.split_at(equality.keys.len());
-            (keep, keys) = (&keep & &deleted.survivors(own, deletes.sequence_number)?, rest);
-        }
-        let mut kept = keep.count_set_bits();
-        metrics.rows_deleted.add(batch.num_rows() - kept);
+        let (mut keep, mut kept) = (BooleanBuffer::new_set(batch.num_rows()), batch.num_rows());
+        self.queue.settings.progress.rows_read.fetch_add(if self.is_counted { 0 } else { kept as u64 }, Relaxed);
         for step in self.steps.iter().filter(|step| step.is_worthwhile()) {
             keep = step.apply(batch, &keep)?;
             let before = std::mem::replace(&mut kept, keep.count_set_bits());
-            step.count(metrics, before, kept);
+            step.count(&self.queue.metrics, before, kept);
         }
         Ok(keep)
     }

@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::FutureExt;
 use lakemoor_core::{Error, Result};
+use sha2::{Digest, Sha256};
+
+use crate::DiskCache;
 
 /// Roughly how many bytes a cached value holds.
 pub trait Weighed: Any + Send + Sync {
@@ -25,6 +28,9 @@ pub struct MetadataCache {
     values: moka::future::Cache<Key, Arc<dyn Weighed>>,
     lookups: Arc<AtomicU64>,
     misses: Arc<AtomicU64>,
+    disk: Option<Arc<DiskCache>>,
+    /// Whose entries on the disk these are. Without it, the disk is not used.
+    identity: Option<[u8; 32]>,
 }
 
 /// What `system.caches` shows.
@@ -42,7 +48,31 @@ impl MetadataCache {
             u32::try_from(key.location.len() + value.weight()).unwrap_or(u32::MAX)
         };
         let values = moka::future::Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build();
-        Self { values, lookups: Arc::default(), misses: Arc::default() }
+        Self { values, lookups: Arc::default(), misses: Arc::default(), disk: None, identity: None }
+    }
+
+    #[must_use]
+    pub fn with_disk(self, disk: DiskCache) -> Self {
+        Self { disk: Some(Arc::new(disk)), ..self }
+    }
+
+    /// For storage whose access `texts` decide, in this process and in any later one.
+    #[must_use]
+    pub fn on_behalf_of<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let add = |digest: Sha256, text: &str| digest.chain_update(text.len().to_le_bytes()).chain_update(text);
+        Self { identity: Some(texts.into_iter().fold(Sha256::new(), add).finalize().into()), ..self.clone() }
+    }
+
+    pub(crate) fn disk(&self) -> Option<(&Arc<DiskCache>, &[u8; 32])> {
+        self.disk.as_ref().zip(self.identity.as_ref())
+    }
+
+    pub fn disk_usage(&self) -> Option<CacheUse> {
+        self.disk.as_deref().map(DiskCache::usage)
+    }
+
+    pub(crate) fn has(&self, key: &Key) -> bool {
+        self.values.contains_key(key)
     }
 
     pub fn usage(&self) -> CacheUse {

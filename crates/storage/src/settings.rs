@@ -86,7 +86,7 @@ impl StorageSettings {
         }
     }
 
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretString> {
+    pub fn secrets(&self) -> impl Iterator<Item = SecretString> {
         self.s3.aws.secrets().chain(self.oss.aws.secrets()).chain(self.azure.secrets()).chain(self.gcs.token.clone())
     }
 }

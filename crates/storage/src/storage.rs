@@ -14,18 +14,29 @@ use object_store::path::Path;
 use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, ObjectStoreExt, coalesce_ranges};
 
 use crate::cache::Key;
+use crate::disk::{FileKey, Span};
 use crate::location::Place;
 use crate::stores::{OpenStores, Stores};
 use crate::transport::REQUEST_TIMEOUT;
 use crate::vended::Vended;
 use crate::writer::sync_local;
-use crate::{FileWriter, Grant, MetadataCache, StorageSettings, Vendor, Weighed, local_path};
+use crate::{DiskCache, FileWriter, Grant, MetadataCache, StorageSettings, Vendor, Weighed, local_path};
 
-/// What one statement asked of storage.
+/// What one statement, or one scan, asked of storage.
 #[derive(Debug, Default)]
 pub struct IoCounts {
     pub requests: AtomicU64,
     pub bytes_read: AtomicU64,
+    /// What these are a part of.
+    whole: Option<Arc<Self>>,
+}
+
+impl IoCounts {
+    fn add(&self, counter: fn(&Self) -> &AtomicU64, more: usize) {
+        for counts in std::iter::successors(Some(self), |counts| counts.whole.as_deref()) {
+            counter(counts).fetch_add(more as u64, Ordering::Relaxed);
+        }
+    }
 }
 
 /// Storage as one catalog, or one table of it, may use it. Errors name the file.
@@ -123,6 +134,16 @@ impl Storage {
         Self { counts, ..self.clone() }
     }
 
+    /// With counts of its own, which add to the present ones.
+    #[must_use]
+    pub fn counted_apart(&self) -> Self {
+        self.counted_in(Arc::new(IoCounts { whole: Some(self.counts.clone()), ..IoCounts::default() }))
+    }
+
+    pub fn counts(&self) -> &IoCounts {
+        &self.counts
+    }
+
     /// The parsed form of an immutable file. `version` tells apart files that reuse a location.
     pub async fn cached<T: Weighed>(
         &self,
@@ -130,14 +151,72 @@ impl Storage {
         version: u64,
         load: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        let key = Key { owner: self.owner.id, location: location.to_owned(), version, kind: TypeId::of::<T>() };
-        self.owner.cache.get_or_load(key, load).await
+        self.owner.cache.get_or_load(self.key::<T>(location, version), load).await
+    }
+
+    pub fn has_cached<T: Weighed>(&self, location: &str, version: u64) -> bool {
+        self.owner.cache.has(&self.key::<T>(location, version))
+    }
+
+    fn key<T: Weighed>(&self, location: &str, version: u64) -> Key {
+        Key { owner: self.owner.id, location: location.to_owned(), version, kind: TypeId::of::<T>() }
+    }
+
+    /// A user who is not an admin could make up a catalog that names any file, and gets nothing from the disk.
+    fn on_disk(&self, location: &str, version: u64) -> Option<(&Arc<DiskCache>, FileKey)> {
+        let is_wanted = local_path(location).is_none() && !self.owner.stores.guard.is_limited();
+        let (disk, identity) = self.owner.cache.disk().filter(|_| is_wanted)?;
+        Some((disk, FileKey::new(identity, location, version)))
+    }
+
+    /// As [`Self::read`], for an immutable file, which the disk cache may hold.
+    pub async fn read_immutable(&self, location: &str, version: u64) -> Result<Bytes> {
+        let fetch = |_| async { Ok(vec![self.read(location).await?]) };
+        Ok(self.through_disk(location, version, vec![None], fetch).await?.pop().unwrap_or_default())
+    }
+
+    /// As [`Self::read_ranges`], for such a file.
+    pub async fn read_immutable_ranges(
+        &self,
+        location: &str,
+        version: u64,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let fetch = |spans: Vec<Span>| async move {
+            let ranges: Vec<_> = spans.into_iter().flatten().collect();
+            self.read_ranges(location, &ranges).await
+        };
+        self.through_disk(location, version, ranges.iter().cloned().map(Some).collect(), fetch).await
+    }
+
+    async fn through_disk<F: Future<Output = Result<Vec<Bytes>>>>(
+        &self,
+        location: &str,
+        version: u64,
+        spans: Vec<Span>,
+        fetch: impl FnOnce(Vec<Span>) -> F,
+    ) -> Result<Vec<Bytes>> {
+        let Some((disk, file)) = self.on_disk(location, version) else { return fetch(spans).await };
+        let mut found = disk.get(&file, &spans).await;
+        let missing: Vec<_> = (0..spans.len()).filter(|at| found[*at].is_none()).collect();
+        if !missing.is_empty() {
+            let fetched = fetch(missing.iter().map(|at| spans[*at].clone()).collect()).await?;
+            for (at, bytes) in missing.into_iter().zip(fetched) {
+                disk.put(&file, &spans[at], found[at].insert(bytes).clone());
+            }
+        }
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Keeps the disk cache from repeating the bytes of a file that has turned out to be damaged.
+    pub fn distrust(&self, location: &str, version: u64) {
+        self.on_disk(location, version).iter().for_each(|(disk, file)| disk.forget(file));
     }
 
     pub async fn read(&self, location: &str) -> Result<Bytes> {
         let bytes =
             self.call("read", location, |store, path| async move { store.get(&path).await?.bytes().await }).await?;
-        self.counts.bytes_read.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.counts.add(|counts| &counts.bytes_read, bytes.len());
         Ok(bytes)
     }
 
@@ -155,7 +234,7 @@ impl Storage {
         if parts.iter().zip(ranges).any(|(part, range)| part.len() as u64 != range.end - range.start) {
             return Err(Error::corrupt(format!("cannot read {location}: the file is truncated")));
         }
-        self.counts.bytes_read.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed);
+        self.counts.add(|counts| &counts.bytes_read, parts.iter().map(Bytes::len).sum());
         Ok(parts)
     }
 
@@ -235,7 +314,7 @@ impl Storage {
             loop {
                 let store = stores.find(&place, location, self.table.as_deref())?;
                 let sent = store.send(|| {
-                    self.counts.requests.fetch_add(1, Ordering::Relaxed);
+                    self.counts.add(|counts| &counts.requests, 1);
                     request(store.objects.clone(), path.clone())
                 });
                 let outcome = if let Place::Hdfs(_) = place { within_hdfs_limit(sent).await } else { sent.await };

@@ -13,9 +13,9 @@ use object_store::client::{
 };
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use rand::seq::SliceRandom;
-use reqwest_store::dns::{Name, Resolve, Resolving};
-use reqwest_store::redirect::Policy;
-use reqwest_store::{Certificate, Client, ClientBuilder};
+use reqwest::dns::{Name, Resolve, Resolving};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client};
 
 use crate::errors::invalid;
 
@@ -87,17 +87,18 @@ impl Transport {
             .no_gzip()
             .no_brotli()
             .no_zstd()
-            .no_deflate()
-            .use_rustls_tls()
+            .no_deflate();
+        if !is_secure {
             // Reading the system's certificates takes long.
-            .tls_built_in_root_certs(is_secure);
+            builder = builder.tls_certs_only([]);
+        }
         if self.guard.is_limited() {
             builder = builder.no_proxy();
         }
         if let Some(path) = &self.ca_cert {
             let unreadable = |error| Error::invalid(format!("cannot read {}: {error}", path.display()));
             let certificates = Certificate::from_pem_bundle(&std::fs::read(path).map_err(unreadable)?);
-            builder = certificates.map_err(invalid)?.into_iter().fold(builder, ClientBuilder::add_root_certificate);
+            builder = builder.tls_certs_merge(certificates.map_err(invalid)?);
         }
         let client = HttpClient::new(builder.build().map_err(invalid)?);
         Ok(pool.get_or_init(|| client).clone())

@@ -154,7 +154,7 @@ fn text(value: impl ToString) -> Expr {
 }
 
 fn cast(value: Expr, data_type: DataType) -> Expr {
-    Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, array: false, format: None }
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, format: None }
 }
 
 /// In a column of `VALUES` that has a double, DataFusion would turn it into a decimal to match the other numbers.

@@ -7,11 +7,14 @@ use lakemoor_core::{Error, Namespace, Result};
 use crate::Session;
 use crate::catalogs::Mounted;
 use crate::listing::Listing;
+use crate::shortcuts::Shortcuts;
 use crate::system::text_rows;
 
 fn unknown(setting: &str) -> Error {
-    Error::invalid(format!("unknown setting \"{setting}\""))
-        .hint("The settings are TIME ZONE, pruning, column_cache, join_order and runtime_filters. SHOW also takes CATALOGS, SCHEMAS, TABLES and SECRETS.")
+    let shortcuts = { Shortcuts::ALL }.by_name().map(|(name, _)| name).join(", ");
+    Error::invalid(format!("unknown setting \"{setting}\"")).hint(format!(
+        "The settings are TIME ZONE, {shortcuts}. SHOW also takes CATALOGS, SCHEMAS, TABLES and SECRETS."
+    ))
 }
 
 impl Session {

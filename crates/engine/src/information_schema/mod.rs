@@ -188,7 +188,7 @@ impl TableProvider for InformationSchema {
     async fn scan(
         &self,
         state: &dyn PlanningSession,
-        projection: Option<&Vec<usize>>,
+        projection: Option<&[usize]>,
         filters: &[Expr],
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {

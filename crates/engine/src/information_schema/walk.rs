@@ -179,7 +179,7 @@ impl Walk<'_> {
                 all.into_iter().map(|table| Item { table: table.into(), ..child.clone() }).collect()
             }
             Level::Columns => {
-                let listed = Some(&*parent.table).filter(|_| !parent.is_guess);
+                let listed = (!parent.is_guess).then_some(&*parent.table);
                 let all = catalog.columns(session, &parent.namespace.table(&parent.table.name), listed).await?;
                 (0..all.len()).map(|position| Item { column: Some((position, all.clone())), ..child.clone() }).collect()
             }

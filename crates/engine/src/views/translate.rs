@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo,
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, ObjectName,
-    OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, Subscript, TableFactor, TrimWhereField, UnaryOperator, Value,
-    VisitMut, VisitorMut, WindowType,
+    OrderByExpr, OrderByKind, OrderBySort, Query, SelectItem, SetExpr, Subscript, TableFactor, TrimWhereField,
+    UnaryOperator, Value, VisitMut, VisitorMut, WindowType,
 };
 use lakemoor_catalog::{Dialect, View};
 use lakemoor_core::{Error, Result};
@@ -98,7 +98,7 @@ impl Translator {
             if self.dialect == Dialect::Hive {
                 return Err(self.refusal(format!("ORDER BY {key} without NULLS FIRST or NULLS LAST")));
             }
-            key.options.nulls_first = Some(key.options.asc != Some(false));
+            key.options.nulls_first = Some(key.options.sort != Some(OrderBySort::Desc));
         }
         Ok(())
     }
@@ -176,7 +176,7 @@ impl Translator {
                     &[expr, pattern],
                 );
             }
-            Expr::Cast { kind, expr: value, data_type, format: None, array: false } => {
+            Expr::Cast { kind, expr: value, data_type, format: None } => {
                 if let Some(template) = self.cast(kind, data_type) {
                     return with(&template, &[value]);
                 }

@@ -96,6 +96,7 @@ impl ObjectStore for TableStore {
         let meta =
             ObjectMeta { location: path.clone(), last_modified: Default::default(), size, e_tag: None, version: None };
         Ok(GetResult {
+            extensions: Default::default(),
             payload: GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed()),
             meta,
             range,
@@ -112,7 +113,11 @@ impl ObjectStore for TableStore {
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        Ok(ListResult { objects: self.list(prefix).try_collect().await?, common_prefixes: Vec::new() })
+        Ok(ListResult {
+            objects: self.list(prefix).try_collect().await?,
+            common_prefixes: Vec::new(),
+            extensions: Default::default(),
+        })
     }
 
     async fn put_opts(&self, _: &Path, _: PutPayload, _: PutOptions) -> Result<PutResult> {

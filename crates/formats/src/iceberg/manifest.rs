@@ -13,7 +13,7 @@ use bytes::Bytes;
 use iceberg::spec::{DataContentType, FieldSummary, ManifestContentType, ManifestFile, Snapshot};
 use lakemoor_core::{Error, Result};
 use lakemoor_scan::{AvroFile, Column, FileFormat, conform};
-use lakemoor_storage::{Storage, Weighed};
+use lakemoor_storage::{Storage, Weighed, fingerprint};
 
 /// Column sizes, value counts, distinct counts and split offsets: large, and of no use to a scan.
 const UNUSED_FIELDS: [i32; 4] = [108, 109, 111, 132];
@@ -146,7 +146,7 @@ impl ManifestList {
         };
         let files = self.0.iter().map(live_files).sum();
         let data = self.0.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
-        let rows = data.map(|manifest| manifest.added_rows_count?.checked_add(manifest.existing_rows_count?)).sum();
+        let rows = data.map(live_rows).sum();
         // Some writers miscount one total or the other. Delete manifests come last, and are the first to be lost.
         let lacks_deletes = self.0.iter().all(|manifest| manifest.content == ManifestContentType::Data)
             && recorded("total-delete-files") > Some(0)
@@ -164,6 +164,10 @@ impl ManifestList {
 
 pub(super) fn live_files(manifest: &ManifestFile) -> Option<u64> {
     Some(u64::from(manifest.added_files_count?) + u64::from(manifest.existing_files_count?))
+}
+
+pub(super) fn live_rows(manifest: &ManifestFile) -> Option<u64> {
+    manifest.added_rows_count?.checked_add(manifest.existing_rows_count?)
 }
 
 /// The partition summaries of all the manifests, end to end.
@@ -218,7 +222,7 @@ pub(super) enum Metric {
 
 pub(super) struct Manifest {
     pub entries: Vec<Entry>,
-    /// From its header. Only a snapshot without a manifest list needs it.
+    /// Only a snapshot without a manifest list needs it.
     spec_id: i32,
     files: Records,
 }
@@ -232,30 +236,35 @@ impl Weighed for Manifest {
 impl Manifest {
     /// `listed` is what the manifest list says of it, if there is a list.
     pub async fn load(storage: &Storage, location: &str, listed: Option<&ManifestFile>) -> Result<Arc<Self>> {
-        let damaged =
-            |cause: &dyn std::fmt::Display| Error::corrupt(format!("cannot read the manifest {location}: {cause}"));
+        let length = listed.map_or(0, |listed| listed.manifest_length.cast_unsigned());
+        let version = fingerprint(&(length, listed.map(|listed| listed.added_snapshot_id)));
+        let damaged = |cause: &dyn std::fmt::Display| {
+            storage.distrust(location, version);
+            Error::corrupt(format!("cannot read the manifest {location}: {cause}"))
+        };
         if listed.is_some_and(|listed| listed.key_metadata.is_some()) {
             return Err(Error::unsupported(format!(
                 "the manifest {location} is encrypted, and encryption is not supported"
             )));
         }
-        let length = listed.map_or(0, |listed| listed.manifest_length.cast_unsigned());
         let load = async {
-            let bytes = storage.read(location).await?;
+            let bytes = storage.read_immutable(location, version).await?;
             let is_short = (bytes.len() as u64) < length;
-            let manifest = Self::decode(bytes).map_err(|error| damaged(&error))?;
+            let manifest =
+                Self::decode(bytes, listed.map(|listed| listed.partition_spec_id)).map_err(|error| damaged(&error))?;
             // A file that was cut between two blocks is still valid Avro. Tools that rewrite paths leave stale lengths.
             if is_short && listed.and_then(live_files).is_none_or(|files| (manifest.entries.len() as u64) < files) {
                 return Err(damaged(&format!("it is truncated: it should have {length} bytes")));
             }
             Ok(manifest)
         };
-        storage.cached(location, length, load).await
+        storage.cached(location, version, load).await
     }
 
-    fn decode(bytes: Bytes) -> Decoded<Self> {
+    fn decode(bytes: Bytes, spec_id: Option<i32>) -> Decoded<Self> {
         let file = AvroFile::open(bytes, &UNUSED_FIELDS)?;
-        let spec_id = file.header_value("partition-spec-id").and_then(|id| id.parse().ok()).unwrap_or(0);
+        let in_header = || file.header_value("partition-spec-id")?.parse().ok();
+        let spec_id = spec_id.or_else(in_header).unwrap_or(0);
         let mut records = Records::decode(file)?;
         records.require(&[0, 2])?;
         let is_live = BooleanArray::from_unary(&records.longs(0)?, |status| status != STATUS_DELETED);

@@ -20,7 +20,7 @@ use lakemoor_scan::{Column, DataFile, FileSet, FileTable, MappedName, Pruner, St
 use lakemoor_storage::{Storage, fingerprint};
 
 use super::deletes::{DeleteIndex, Scope};
-use super::manifest::{Entry, Manifest, ManifestList, live_files};
+use super::manifest::{Entry, Manifest, ManifestList, live_files, live_rows};
 use super::relocation::Relocation;
 use super::types::query_column;
 use super::zones::{FileZones, ManifestZones, PartitionField};
@@ -246,9 +246,61 @@ impl FileTable for IcebergTable {
         if let Some(planner) = &self.planner {
             return self.planned_files(planner, pruner, used).await;
         }
-        let list = self.manifest_list().await?;
+        self.files_in(self.manifest_list().await?.0.iter(), pruner, used).await
+    }
+
+    async fn some_files(&self, rows: u64, used: &[usize]) -> Result<Option<FileSet>> {
+        let Some(list) = self.list_without_deletes().await? else { return Ok(None) };
+        let mut sums = list.0.iter().rev().scan(0u64, |sum, manifest| {
+            *sum = sum.saturating_add(live_rows(manifest)?);
+            Some(*sum)
+        });
+        let Some(last) = sums.position(|sum| sum >= rows) else { return Ok(None) };
+        let files = self.files_in(list.0[list.0.len() - 1 - last..].iter(), &Pruner::default(), used).await?;
+        Ok(Some(files)
+            .filter(|set| set.files.iter().filter_map(|file| file.stored.rows).fold(0, u64::saturating_add) >= rows))
+    }
+
+    /// The manifest list and the snapshot's summary must agree.
+    async fn rows(&self) -> Result<Option<u64>> {
+        let summary = self.snapshot.as_ref().map(|snapshot| &snapshot.summary().additional_properties);
+        let Some(total) = summary.and_then(|summary| summary.get("total-records")?.parse::<u64>().ok()) else {
+            return Ok(None);
+        };
+        let list = self.list_without_deletes().await?;
+        let listed =
+            list.and_then(|list| list.0.iter().try_fold(0u64, |sum, manifest| sum.checked_add(live_rows(manifest)?)));
+        Ok(listed.filter(|listed| *listed == total))
+    }
+
+    /// From the footer of the newest Puffin file, which the table's metadata repeats.
+    fn distinct_values(&self, id: i32) -> Option<u64> {
+        let blobs = self.metadata.table.statistics_iter().flat_map(|file| &file.blob_metadata);
+        let counts = blobs
+            .filter(|blob| blob.fields == [id])
+            .filter_map(|blob| Some((blob.sequence_number, blob.properties.get("ndv")?)));
+        counts.max()?.1.parse().ok()
+    }
+}
+
+impl IcebergTable {
+    async fn list_without_deletes(&self) -> Result<Option<Arc<ManifestList>>> {
+        if self.planner.is_some() {
+            return Ok(None);
+        }
+        let is_plain =
+            |manifest: &ManifestFile| manifest.content == ManifestContentType::Data && manifest.key_metadata.is_none();
+        Ok(Some(self.manifest_list().await?).filter(|list| list.0.iter().all(is_plain)))
+    }
+
+    async fn files_in(
+        &self,
+        listed: std::slice::Iter<'_, ManifestFile>,
+        pruner: &Pruner,
+        used: &[usize],
+    ) -> Result<FileSet> {
         let (data, deletes): (Vec<_>, Vec<_>) =
-            list.0.iter().partition(|manifest| manifest.content == ManifestContentType::Data);
+            listed.partition(|manifest| manifest.content == ManifestContentType::Data);
         let ((data, manifests_pruned), (deletes, _)) =
             futures::try_join!(self.load_manifests(&data, pruner), self.load_manifests(&deletes, pruner))?;
         let delete_index = (!deletes.is_empty()).then(|| DeleteIndex::new(self, &deletes)).transpose()?;

@@ -16,7 +16,8 @@ pub fn query_column(field: &NestedField, zone: &str) -> Result<Column> {
     let mut column = column(field, Some(zone), true)?;
     // Views make long strings cheap to filter and join, but DataFusion's nested functions want plain strings.
     if *column.data_type() == DataType::Utf8 {
-        let marks = column.is_uuid.then(|| (UUID_MARK.to_owned(), String::new())).into_iter().collect();
+        let marks: std::collections::HashMap<_, _> =
+            column.is_uuid.then(|| (UUID_MARK.to_owned(), String::new())).into_iter().collect();
         column.field = Arc::new(Field::clone(&column.field).with_data_type(DataType::Utf8View).with_metadata(marks));
     }
     Ok(column)

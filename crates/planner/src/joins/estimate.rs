@@ -1,14 +1,14 @@
-//! How many rows a plan gives, from its tables' row counts and bounds. An estimate never decides an answer.
-
-use std::sync::Arc;
+//! How many rows a plan gives, from its tables' row counts, bounds, distinct counts and samples.
+//! An estimate never decides an answer.
 
 use arrow::datatypes::DataType;
-use datafusion::common::{JoinSide, JoinType, ScalarValue};
+use datafusion::common::{JoinSide, JoinType, ScalarValue, Statistics};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
 };
-use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
+use datafusion::physical_expr::{conjunction, split_conjunction};
+use datafusion::physical_plan::StatisticsArgs;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -16,11 +16,11 @@ use datafusion::physical_plan::joins::utils::build_join_schema;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsContext;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs};
 use itertools::Itertools;
+use lakemoor_scan::ScanExec;
 
-pub type Plan = Arc<dyn ExecutionPlan>;
-pub type Expression = Arc<dyn PhysicalExpr>;
+use crate::shared::SharedExec;
+use crate::{Expression, Plan};
 
 const UNKNOWN_ROWS: f64 = 1000.0;
 /// What passes a filter of which nothing is known, a pattern, and at least an equality on text.
@@ -33,6 +33,7 @@ const EQUAL_TEXT_SHARE: f64 = 0.04;
 pub struct Values {
     /// At most this many are distinct, where that is known, and else a guess on the low side, which makes a join look large.
     pub distinct: f64,
+    is_guess: bool,
     range: Option<(f64, f64)>,
 }
 
@@ -54,21 +55,34 @@ fn number(value: &ScalarValue) -> Option<f64> {
 
 impl Values {
     fn unknown(rows: f64) -> Self {
-        Self { distinct: rows.sqrt().max(25.0).min(rows).max(1.0), range: None }
+        Self { distinct: rows.sqrt().max(25.0).min(rows).max(1.0), is_guess: true, range: None }
+    }
+
+    /// How many distinct values `rows` rows can have.
+    pub fn at_most(&self, rows: f64) -> f64 {
+        if self.is_guess { rows } else { self.distinct.min(rows) }
     }
 }
 
 impl Estimate {
+    pub fn of_tree(plan: &Plan) -> Self {
+        Self::of(plan, &plan.children().into_iter().map(Self::of_tree).collect_vec())
+    }
+
     /// `inputs` are those of its children.
     pub fn of(plan: &Plan, inputs: &[Self]) -> Self {
         let width = plan.schema().fields().len();
         let mut estimate = match inputs {
+            _ if let Some(shared) = plan.downcast_ref::<SharedExec>() => shared.estimate().clone(),
+            [] if let Some(scan) = plan.downcast_ref::<ScanExec>() => Self::of_scan(scan),
             [] => Self::of_table(plan),
             [left, right] if let Some(join) = plan.downcast_ref::<HashJoinExec>() => Self::of_join(join, left, right),
             [input] if let Some(filter) = plan.downcast_ref::<FilterExec>() => {
                 let kept = filter.projection().as_ref().map(|kept| kept.iter().map(|at| input.columns[*at]).collect());
+                let is_counted =
+                    filter.input().downcast_ref::<ScanExec>().is_some_and(|scan| !scan.conditions().is_empty());
                 Self {
-                    rows: input.rows * input.share(filter.predicate()),
+                    rows: input.rows * if is_counted { 1.0 } else { input.share(filter.predicate()) },
                     columns: kept.unwrap_or(input.columns.clone()),
                     ..*input
                 }
@@ -102,28 +116,75 @@ impl Estimate {
 
     fn of_table(plan: &Plan) -> Self {
         let statistics = StatisticsContext::new().compute(&**plan, &StatisticsArgs::new()).ok();
-        let rows = statistics
-            .as_ref()
-            .and_then(|known| known.num_rows.get_value())
-            .map_or(UNKNOWN_ROWS, |rows| (*rows as f64).max(1.0));
-        let (schema, known) = (plan.schema(), statistics.iter().flat_map(|known| &known.column_statistics));
-        let columns = known.zip(schema.fields()).map(|(column, field)| {
+        let schema = plan.schema();
+        let types = schema.fields().iter().map(|field| field.data_type());
+        Self::of_statistics(&statistics.unwrap_or_else(|| Statistics::new_unknown(&schema).into()), types, |_| true)
+    }
+
+    fn of_statistics<'a>(
+        known: &Statistics,
+        types: impl Iterator<Item = &'a DataType>,
+        is_used: impl Fn(usize) -> bool,
+    ) -> Self {
+        let rows = known.num_rows.get_value().map_or(UNKNOWN_ROWS, |rows| (*rows as f64).max(1.0));
+        let columns = known.column_statistics.iter().zip(types).enumerate().map(|(at, (column, data_type))| {
+            if !is_used(at) {
+                return Values::unknown(rows);
+            }
             let range =
                 column.min_value.get_value().and_then(number).zip(column.max_value.get_value().and_then(number));
-            match (range, field.data_type().is_integer() || *field.data_type() == DataType::Date32) {
-                (Some((least, greatest)), true) => {
-                    Values { distinct: (greatest - least + 1.0).clamp(1.0, rows), range }
-                }
-                (None, true) => Values { distinct: rows, range },
-                _ => Values { range, ..Values::unknown(rows) },
+            let is_whole = data_type.is_integer() || *data_type == DataType::Date32;
+            let in_range = is_whole.then(|| range.map_or(rows, |(least, greatest)| greatest - least + 1.0));
+            let counted = column.distinct_count.get_value().map(|count| *count as f64);
+            match counted.into_iter().chain(in_range).reduce(f64::min) {
+                Some(distinct) => Values { distinct: distinct.clamp(1.0, rows), is_guess: false, range },
+                None => Values { range, ..Values::unknown(rows) },
             }
         });
         Self { rows, unfiltered_rows: rows, columns: columns.collect() }
     }
 
-    fn of_join(join: &HashJoinExec, left: &Self, right: &Self) -> Self {
+    /// It counts the conditions on the table, even while a filter above still applies them.
+    fn of_scan(scan: &ScanExec) -> Self {
+        let ((columns, statistics), sample) = (scan.table(), scan.sample());
+        let used = scan
+            .conditions()
+            .iter()
+            .flat_map(super::graph::columns_of)
+            .chain(scan.positions().iter().copied())
+            .collect_vec();
+        let mut table = Self::of_statistics(statistics, columns.iter().map(|column| column.field.data_type()), |at| {
+            used.contains(&at)
+        });
+        for (at, sampled) in sample.iter().flat_map(|sample| &sample.columns) {
+            let (distinct, rows) = (sampled.distinct as f64, sampled.rows as f64);
+            // Values that repeat much within one row group are likely to be all there are.
+            let distinct = if distinct * 8.0 < rows { distinct } else { distinct * table.rows / rows };
+            if table.columns[*at].is_guess {
+                table.columns[*at] =
+                    Values { distinct: distinct.clamp(1.0, table.rows), is_guess: false, ..table.columns[*at] };
+            }
+        }
+        let guess = if scan.conditions().is_empty() {
+            1.0
+        } else {
+            table.share(&conjunction(scan.conditions().iter().cloned()))
+        };
+        let share = match sample.and_then(|sample| Some((sample.tested?, 1.0 - sample.pruned_share))) {
+            Some(((tested, 0), live)) => guess.min(0.5 * live / tested.max(1) as f64),
+            Some(((tested, passed), live)) => live * passed as f64 / tested as f64,
+            None => guess,
+        };
+        Self {
+            rows: table.rows * share,
+            columns: scan.positions().iter().map(|at| table.columns[*at]).collect(),
+            ..table
+        }
+    }
+
+    pub fn of_join(join: &HashJoinExec, left: &Self, right: &Self) -> Self {
         let domains = join.on.iter().map(|(a, b)| left.values(a).distinct.min(right.values(b).distinct)).collect_vec();
-        let domain = joint_domain(&domains, left.unfiltered_rows.min(right.unfiltered_rows));
+        let domain = joint_domain(domains.into_iter(), left.unfiltered_rows.min(right.unfiltered_rows));
         let matched = |own: &Self, other: &Self| own.rows * (other.rows / domain).min(1.0);
         let pairs = left.rows * right.rows / domain;
         let (rows, largest) = match join.join_type {
@@ -188,7 +249,7 @@ impl Estimate {
 
     fn share_of_part(&self, part: &Expression) -> f64 {
         let equal = |column: &Expression| match self.values(column) {
-            Values { distinct, range: None } => (1.0 / distinct).max(EQUAL_TEXT_SHARE),
+            Values { distinct, is_guess: true, .. } => (1.0 / distinct).max(EQUAL_TEXT_SHARE),
             Values { distinct, .. } => 1.0 / distinct,
         };
         let unless = |is_negated: bool, share: f64| if is_negated { (1.0 - share).max(0.5) } else { share.min(1.0) };
@@ -213,7 +274,7 @@ impl Estimate {
 }
 
 /// How many values several keys have together. Most joins follow a key of one table, which cannot have more than its rows.
-pub fn joint_domain(domains: &[f64], rows_of_a_table_with_all: f64) -> f64 {
-    let largest = domains.iter().copied().fold(1.0, f64::max);
-    domains.iter().product::<f64>().min(rows_of_a_table_with_all).max(largest)
+pub fn joint_domain(domains: impl Iterator<Item = f64> + Clone, rows_of_a_table_with_all: f64) -> f64 {
+    let largest = domains.clone().fold(1.0, f64::max);
+    domains.product::<f64>().min(rows_of_a_table_with_all).max(largest)
 }

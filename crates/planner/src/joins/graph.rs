@@ -1,4 +1,4 @@
-//! Adjoining inner joins as one graph, which is joined again greedily: the pair with the smallest result first.
+//! Adjoining inner joins as one graph, which is joined again in a better order.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,8 +16,10 @@ use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder};
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
-use super::estimate::{Estimate, Expression, Plan, joint_domain};
+use super::estimate::Estimate;
 use super::mode_for;
+use super::order::Sizes;
+use crate::{Expression, Plan};
 
 /// A set of inputs is a bit mask. Beyond this many, the joins below are ordered by themselves.
 const MAX_INPUTS: usize = 64;
@@ -63,11 +65,11 @@ fn as_selection_from_join(plan: &Plan) -> Option<(&Plan, Vec<usize>)> {
         .then_some((input, kept.collect::<Option<_>>()?))
 }
 
-fn columns_of(expr: &Expression) -> impl Iterator<Item = usize> + use<> {
+pub fn columns_of(expr: &Expression) -> impl Iterator<Item = usize> + use<> {
     collect_columns(expr).into_iter().map(|column| column.index())
 }
 
-fn renumbered(expr: &Expression, column: impl Fn(usize) -> Result<Column>) -> Result<Expression> {
+pub fn renumbered(expr: &Expression, column: impl Fn(usize) -> Result<Column>) -> Result<Expression> {
     let renumber = |part: Expression| match part.downcast_ref::<Column>() {
         Some(old) => Ok(Transformed::yes(Arc::new(column(old.index())?) as _)),
         None => Ok(Transformed::no(part)),
@@ -133,31 +135,21 @@ impl JoinGraph {
             let domain = class.iter().map(|key| all.values(key).distinct).fold(f64::MAX, f64::min);
             (domain, class.iter().fold(0, |inputs, key| inputs | self.inputs_of(key)))
         });
-        let classes = classes.collect_vec();
+        let sizes = Sizes { classes: classes.collect(), tables: sizes };
         let mut parts =
             inputs.into_iter().enumerate().map(|(at, (plan, own))| self.part_of(at, plan, own.rows)).collect_vec();
         while parts.len() > 1 {
-            let candidates = (0..parts.len()).tuple_combinations().filter_map(|(a, b): (usize, usize)| {
-                let shared =
-                    classes.iter().filter(|(_, inputs)| inputs & parts[a].inputs != 0 && inputs & parts[b].inputs != 0);
-                let (domains, with_all) = (
-                    shared.clone().map(|(domain, _)| *domain).collect_vec(),
-                    shared.fold(u64::MAX, |all, (_, inputs)| all & inputs),
-                );
-                let table_rows = sizes
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, _)| with_all >> at & 1 == 1)
-                    .map(|(_, rows)| *rows)
-                    .fold(f64::MAX, f64::min);
-                (!domains.is_empty())
-                    .then(|| (parts[a].rows * parts[b].rows / joint_domain(&domains, table_rows), a, b))
-            });
-            let best = candidates.min_by(|x, y| x.0.total_cmp(&y.0));
-            let (rows, a, b) = best.ok_or_else(|| internal_datafusion_err!("the joins are not connected"))?;
-            let (second, first) = (parts.remove(b), parts.remove(a));
-            let (build, probe) = if first.rows <= second.rows { (first, second) } else { (second, first) };
-            parts.push(self.join(build, probe, rows, &classes)?);
+            let steps = sizes.next_steps(&parts.iter().map(|part| (part.inputs, part.rows)).collect_vec());
+            let unconnected = || internal_datafusion_err!("the joins are not connected");
+            steps.first().ok_or_else(unconnected)?;
+            for (a, b) in steps {
+                let pair = parts.extract_if(.., |part| part.inputs == a || part.inputs == b);
+                let (build, probe) =
+                    pair.sorted_by(|x, y| x.rows.total_cmp(&y.rows)).collect_tuple().ok_or_else(unconnected)?;
+                let rows =
+                    sizes.rows((build.inputs, build.rows), (probe.inputs, probe.rows)).ok_or_else(unconnected)?;
+                parts.push(self.join(build, probe, rows, &sizes.classes)?);
+            }
         }
         let whole = parts.pop().ok_or_else(|| internal_datafusion_err!("a join has no inputs"))?;
         let output = self

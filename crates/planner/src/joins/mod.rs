@@ -1,8 +1,11 @@
 //! Chooses the order of inner joins, and which side of every hash join is built.
 
+mod early_aggregation;
 mod estimate;
 mod graph;
+mod merging;
 mod null_keys;
+mod order;
 
 use std::sync::Arc;
 
@@ -14,9 +17,12 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 
-use self::estimate::{Estimate, Plan};
+pub(crate) use self::early_aggregation::AggregateEarly;
+pub(crate) use self::estimate::Estimate;
 use self::graph::JoinGraph;
+pub(crate) use self::graph::renumbered;
 pub(crate) use self::null_keys::minding_null_keys;
+use crate::Plan;
 
 /// One shared hash table is faster than repartitioning both sides, until building it on one thread takes too long.
 const MAX_SHARED_ROWS: f64 = 4e6;

@@ -17,7 +17,7 @@ pub use self::server::{AuthConfig, Limits, OidcConfig, UserConfig};
 use crate::storage_options::{self, BLOCKS, Reader};
 use crate::{CatalogDefinition, CatalogKind, Discovery, PathStorage, Schedule, Secret, SecretKind};
 
-const SECTIONS: [&str; 8] = ["catalog", "catalogs", "secrets", "storage", "query", "auth", "attach", "server"];
+const SECTIONS: [&str; 9] = ["catalog", "catalogs", "secrets", "storage", "query", "cache", "auth", "attach", "server"];
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -30,6 +30,8 @@ pub struct Config {
     pub auth: AuthConfig,
     pub allowances: Allowances,
     pub limits: Limits,
+    /// In bytes. `None` leaves it to the disk's free space.
+    pub disk_cache_size: Option<usize>,
 }
 
 impl Config {
@@ -59,6 +61,10 @@ impl Config {
                 "catalog" => config.add_catalog_section(section, base)?,
                 "storage" => config.set_storage(section, base)?,
                 "query" => config.set_query(section)?,
+                "cache" => {
+                    let options = options_in(section, &[option("disk_size", OptionType::SizeOrZero)])?;
+                    config.disk_cache_size = options.number("disk_size");
+                }
                 "auth" => config.auth = AuthConfig::read(section, base)?,
                 "attach" => config.allowances = server::read_allowances(section, base)?,
                 "server" => config.limits = Limits::read(section)?,

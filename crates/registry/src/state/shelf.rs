@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema};
-use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use arrow::ipc::root_as_schema;
 use arrow::ipc::writer::DictionaryTracker;
 use lakemoor_core::{Error, ErrorKind, Namespace, Result};
@@ -149,7 +149,7 @@ fn encode_fields(table: &KnownTable) -> Vec<u8> {
 fn decode_table(description: &str, fields: &[u8]) -> Fallible<KnownTable> {
     let (mut table, schema) = (
         serde_json::from_str::<KnownTable>(description)?,
-        fb_to_schema(root_as_schema(fields).map_err(|error| error.to_string())?),
+        try_fb_to_schema(root_as_schema(fields).map_err(|error| error.to_string())?)?,
     );
     let columns = table.columns.iter_mut().flat_map(Arc::make_mut);
     columns.zip(schema.fields()).for_each(|(column, field)| column.field = field.clone());

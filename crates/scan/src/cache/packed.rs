@@ -1,67 +1,27 @@
 //! One column of one row group, in as few bytes as still let it be filtered and picked from at once.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, NullBufferBuilder, StringViewArray, UInt8Array, UInt16Array, UInt32Array, make_array,
-};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array, UInt64Array, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{concat, take};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
-use foldhash::HashMap;
 use itertools::Itertools;
 
+use super::rows::{Kept, Rows, sift};
+use crate::Zone;
 use crate::file::BATCH_ROWS;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-/// Text with more distinct values is kept as it is.
-const MAX_DICTIONARY: usize = 4096;
 /// A filter is tried on every value that a column can have if there are this many rows to each.
 const ROWS_PER_VALUE: usize = 8;
+/// Bounds for each batch are worth testing if they cover less than this share of the column's range, on average.
+const CLUSTERED_BELOW: f64 = 0.25;
 
-/// Some rows of a row group, in order.
-#[derive(Clone)]
-pub(crate) enum Rows {
-    Range(Range<usize>),
-    Listed(Vec<u32>),
-}
-
-impl Rows {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Range(range) => range.len(),
-            Self::Listed(rows) => rows.len(),
-        }
-    }
-
-    pub fn get(&self, at: usize) -> usize {
-        match self {
-            Self::Range(range) => range.start + at,
-            Self::Listed(rows) => rows[at] as usize,
-        }
-    }
-
-    fn map<S: Copy, T>(&self, values: &[S], convert: impl Fn(S) -> T) -> Vec<T> {
-        match self {
-            Self::Range(range) => values[range.clone()].iter().map(|value| convert(*value)).collect(),
-            Self::Listed(rows) => rows.iter().map(|row| convert(values[*row as usize])).collect(),
-        }
-    }
-}
-
-/// Which of a run of rows are still wanted.
-#[derive(Clone)]
-pub(crate) struct Kept {
-    /// The row that the first bit is for.
-    pub start: usize,
-    pub bits: BooleanBuffer,
-}
-
-enum Codes {
+pub(crate) enum Codes {
     Byte(Vec<u8>),
     Short(Vec<u16>),
     Word(Vec<u32>),
@@ -77,12 +37,14 @@ macro_rules! with_codes {
     };
 }
 
-enum Values {
+pub(crate) enum Values {
     /// Whole numbers, dates, times and decimals, as their distance from the least. `span` is the greatest distance.
     Offsets {
         least: i128,
         span: u32,
         codes: Codes,
+        /// Known if the file has a dictionary of them.
+        distinct: Option<usize>,
     },
     Dictionary {
         texts: StringViewArray,
@@ -99,33 +61,17 @@ pub(crate) struct PackedColumn {
     values: Values,
     /// Plain values have their own.
     nulls: Option<NullBuffer>,
+    zone: OnceLock<Option<Zone>>,
 }
 
 impl PackedColumn {
-    /// Every piece but the last has [`BATCH_ROWS`] rows.
-    pub fn new(data_type: DataType, pieces: Vec<ArrayRef>) -> Self {
-        let rows = pieces.iter().map(|piece| piece.len()).sum();
-        let packed = match data_type.primitive_width() {
-            _ if data_type == DataType::Utf8View => dictionary(&pieces, rows),
-            _ if !is_whole(&data_type) => None,
-            Some(4) => offsets::<i32>(&pieces, rows),
-            Some(8) => offsets::<i64>(&pieces, rows),
-            Some(16) => offsets::<i128>(&pieces, rows),
-            _ => None,
-        };
-        let mut nulls = NullBufferBuilder::new(rows);
-        for piece in pieces.iter().filter(|_| packed.is_some()) {
-            match piece.nulls() {
-                Some(own) => nulls.append_buffer(own),
-                None => nulls.append_n_non_nulls(piece.len()),
-            }
-        }
-        let values = packed.unwrap_or_else(|| Values::Plain(pieces.into_iter().map(compacted).collect()));
-        Self { data_type, values, nulls: nulls.finish().filter(|nulls| nulls.null_count() > 0) }
+    /// The codes under NULLs must be those of some value.
+    pub fn new(data_type: DataType, values: Values, nulls: Option<NullBuffer>) -> Self {
+        Self { data_type, values, nulls: nulls.filter(|nulls| nulls.null_count() > 0), zone: OnceLock::new() }
     }
 
     pub fn constant(value: ScalarValue) -> Self {
-        Self { data_type: value.data_type(), values: Values::Constant(value), nulls: None }
+        Self::new(value.data_type(), Values::Constant(value), None)
     }
 
     pub fn bytes(&self) -> usize {
@@ -134,7 +80,7 @@ impl PackedColumn {
             + match &self.values {
                 Values::Offsets { codes, .. } => of_codes(codes),
                 Values::Dictionary { texts, codes } => texts.get_array_memory_size() + of_codes(codes),
-                Values::Plain(pieces) => pieces.iter().map(|piece| piece.get_array_memory_size()).sum(),
+                Values::Plain(pieces) => bytes_of(pieces),
                 Values::Constant(value) => value.size(),
             }
     }
@@ -148,15 +94,9 @@ impl PackedColumn {
         });
         match &self.values {
             Values::Offsets { least, codes, .. } => with_codes!(codes, codes => self.widen(*least, codes, rows, nulls)),
-            Values::Dictionary { texts, codes: Codes::Byte(codes) } => {
-                take(texts, &UInt8Array::new(rows.map(codes, |code| code).into(), nulls), None)
-            }
             Values::Dictionary { texts, codes } => take(
                 texts,
-                &UInt16Array::new(
-                    with_codes!(codes, codes => rows.map(codes, |code| code.as_usize() as u16)).into(),
-                    nulls,
-                ),
+                &UInt32Array::new(with_codes!(codes, codes => rows.map(codes, Into::into)).into(), nulls),
                 None,
             ),
             Values::Plain(pieces) => pick_plain(pieces, rows),
@@ -193,6 +133,33 @@ impl PackedColumn {
         }
     }
 
+    /// How many distinct values it has, if that is known, and for numbers the length of their range.
+    pub fn distinct(&self) -> Option<(usize, Option<u64>)> {
+        match &self.values {
+            Values::Offsets { distinct, span, .. } => Some(((*distinct)?, Some(u64::from(*span) + 1))),
+            Values::Dictionary { texts, .. } => Some((texts.len(), None)),
+            _ => None,
+        }
+    }
+
+    /// The bounds of each [`BATCH_ROWS`] rows, if like values lie together.
+    pub fn zone(&self) -> Option<&Zone> {
+        let find = || {
+            let Values::Offsets { least, span, codes, .. } = &self.values else { return None };
+            let (low, high): (Vec<u32>, Vec<u32>) = with_codes!(codes, codes => bounds_by_batch(codes));
+            let covered = low.iter().zip(&high).map(|(low, high)| f64::from(high - low)).sum::<f64>();
+            let all = (covered < CLUSTERED_BELOW * f64::from(*span) * low.len() as f64)
+                .then_some(Rows::Range(0..low.len()))?;
+            let nulls = UInt64Array::from(vec![self.nulls.is_none().then_some(0); low.len()]);
+            Some(Zone {
+                min: self.widen(*least, &low, &all, None).ok()?,
+                max: self.widen(*least, &high, &all, None).ok()?,
+                nulls,
+            })
+        };
+        self.zone.get_or_init(find).as_ref()
+    }
+
     pub fn has_nulls(&self) -> bool {
         self.nulls.is_some()
     }
@@ -222,88 +189,19 @@ impl PackedColumn {
     }
 }
 
-/// Tests 64 values at a time, which the compiler turns into vector code, unless few of them are still kept.
-pub(crate) fn sift<T: Copy>(values: &[T], keep: &BooleanBuffer, test: impl Fn(T) -> bool) -> BooleanBuffer {
-    const FEW: u32 = 10;
-    let sift_word = |(values, mut kept): (&[T], u64)| match <&[T; 64]>::try_from(values) {
-        Ok(values) if kept.count_ones() > FEW => {
-            let bytes = values.map(|value| u8::from(test(value)));
-            // The product gathers the lowest bits of eight bytes in its highest byte.
-            let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-            kept & bytes.as_chunks().0.iter().enumerate().fold(0, |word, (at, eight)| word | gather(eight) << (8 * at))
-        }
-        _ => {
-            let mut passed = 0;
-            while kept != 0 {
-                passed |= u64::from(test(values[kept.trailing_zeros() as usize])) << kept.trailing_zeros();
-                kept &= kept - 1;
-            }
-            passed
-        }
-    };
-    let words = values.chunks(64).zip(keep.bit_chunks().iter_padded()).map(sift_word).map(u64::to_le).collect_vec();
-    BooleanBuffer::new(Buffer::from_vec(words), 0, values.len())
+fn bounds_by_batch<C: Copy + Ord + Into<u32>>(codes: &[C]) -> (Vec<u32>, Vec<u32>) {
+    let bounds =
+        |codes: &[C]| codes.iter().fold((codes[0], codes[0]), |(low, high), code| (low.min(*code), high.max(*code)));
+    codes.chunks(BATCH_ROWS).map(bounds).map(|(low, high)| (low.into(), high.into())).unzip()
 }
 
-fn is_whole(data_type: &DataType) -> bool {
-    use DataType::*;
-    matches!(data_type, Int32 | Int64 | Date32 | Time64(_) | Timestamp(..) | Decimal128(..))
-}
-
-fn offsets<T: ArrowNativeType + Ord + Into<i128>>(pieces: &[ArrayRef], rows: usize) -> Option<Values> {
-    let native = |piece: &ArrayRef| {
-        let data = piece.to_data();
-        ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len())
+/// Pieces of text share the pages that they point into.
+fn bytes_of(pieces: &[ArrayRef]) -> usize {
+    let Some(texts) = pieces.iter().map(AsArray::as_string_view_opt).collect::<Option<Vec<_>>>() else {
+        return pieces.iter().map(|piece| piece.get_array_memory_size()).sum();
     };
-    let bounds = |piece: &ArrayRef| {
-        let values = native(piece);
-        match piece.nulls() {
-            None => values.iter().copied().min().zip(values.iter().copied().max()),
-            Some(nulls) => nulls.valid_indices().map(|row| values[row]).minmax().into_option(),
-        }
-    };
-    let bounds = pieces.iter().filter_map(bounds).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-    let (least, greatest): (i128, i128) = (bounds.0.into(), bounds.1.into());
-    let span = u32::try_from(greatest.checked_sub(least)?).ok()?;
-    macro_rules! codes {
-        ($variant:ident, $code:ty) => {{
-            let mut codes = Vec::with_capacity(rows);
-            // What stands under a NULL may be anything, and must still give a code within the span.
-            let code = |value: &T| (((*value).into() as u32).wrapping_sub(least as u32)).min(span) as $code;
-            pieces.iter().for_each(|piece| codes.extend(native(piece).iter().map(code)));
-            Codes::$variant(codes)
-        }};
-    }
-    let codes = match span {
-        ..=0xFF => codes!(Byte, u8),
-        0x100..=0xFFFF => codes!(Short, u16),
-        _ => codes!(Word, u32),
-    };
-    Some(Values::Offsets { least, span, codes })
-}
-
-fn dictionary(pieces: &[ArrayRef], rows: usize) -> Option<Values> {
-    let (mut by_text, mut texts, mut codes) = (HashMap::<&str, u16>::default(), Vec::new(), Vec::with_capacity(rows));
-    for piece in pieces.iter().map(AsArray::as_string_view) {
-        // Within a piece, equal views stand for equal texts, and are quicker to look up.
-        let mut by_view = HashMap::<u128, u16>::default();
-        for (row, view) in piece.views().iter().enumerate() {
-            let mut code_of = |text| *by_text.entry(text).or_insert_with(|| (texts.len() as u16, texts.push(text)).0);
-            codes.push(match piece.is_valid(row) {
-                true => *by_view.entry(*view).or_insert_with(|| code_of(piece.value(row))),
-                false => code_of(""),
-            });
-        }
-        if texts.len() > MAX_DICTIONARY.min(rows / 2) {
-            return None;
-        }
-    }
-    let codes = if texts.len() <= 256 {
-        Codes::Byte(codes.iter().map(|code| *code as u8).collect())
-    } else {
-        Codes::Short(codes)
-    };
-    Some(Values::Dictionary { texts: StringViewArray::from_iter_values(texts).gc(), codes })
+    let buffers = texts.iter().flat_map(|piece| piece.data_buffers().iter().chain([piece.views().inner()]));
+    buffers.unique_by(|buffer| buffer.data_ptr()).map(Buffer::capacity).sum()
 }
 
 /// Views would keep whole pages of the file alive.

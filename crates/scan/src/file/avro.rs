@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::io::{Chain, Cursor, Read};
 use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -9,6 +10,7 @@ use arrow::error::ArrowError;
 use arrow_avro::reader::{Reader, ReaderBuilder, read_header_info};
 use arrow_avro::schema::AvroSchema;
 use bytes::Bytes;
+use moka::sync::Cache;
 use serde_json::Value;
 
 use super::{BATCH_ROWS, Batches};
@@ -17,6 +19,13 @@ use crate::column::child_fields;
 
 const SYNC_BYTES: usize = 16;
 const PART_BYTES: usize = 4 << 20;
+const REMEMBERED_SCHEMAS: u64 = 64;
+
+/// By a writer's schema and the ids that are skipped. A table's manifests share one, which takes longer to
+/// understand than a small manifest takes to decode.
+static SHAPES: LazyLock<Cache<(String, Vec<i32>), Shape>> = LazyLock::new(|| Cache::new(REMEMBERED_SCHEMAS));
+
+type Shape = (Option<AvroSchema>, SchemaRef, Vec<Column>);
 
 /// An Avro file in memory: a data file, or a table format's own metadata.
 pub struct AvroFile {
@@ -24,7 +33,7 @@ pub struct AvroFile {
     /// What is read, if that is less than the file has.
     narrowed: Option<AvroSchema>,
     schema: SchemaRef,
-    header: HashMap<Vec<u8>, Vec<u8>>,
+    header: OnceLock<HashMap<Vec<u8>, Vec<u8>>>,
     /// Where the sync marker that ends the header starts.
     first_sync: usize,
     pub columns: Vec<Column>,
@@ -39,31 +48,44 @@ impl AvroFile {
         if !bytes.ends_with(&header.sync()) {
             return Err(truncated());
         }
-        let written: Value = serde_json::from_str(&header.writer_schema()?.json_string)
-            .map_err(|error| ArrowError::AvroError(error.to_string()))?;
-        let mut wanted = written.clone();
-        drop_fields(&mut wanted, skipped);
-        let narrowed = (wanted != written).then(|| AvroSchema::new(wanted.to_string()));
-        let decoder = decoder(builder(narrowed.as_ref()), bytes.clone(), Bytes::new())?;
-        let first_sync = header.header_len() as usize - SYNC_BYTES;
-        let header = decoder.avro_header().metadata().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
+        let key = (header.writer_schema()?.json_string, skipped.to_vec());
+        let understand = || {
+            let written: Value =
+                serde_json::from_str(&key.0).map_err(|error| ArrowError::AvroError(error.to_string()))?;
+            let mut wanted = written.clone();
+            drop_fields(&mut wanted, skipped);
+            let narrowed = (wanted != written).then(|| AvroSchema::new(wanted.to_string()));
+            let schema = decoder(builder(narrowed.as_ref()), bytes.clone(), Bytes::new())?.schema();
+            let shape = (narrowed, schema.clone(), with_ids(schema.fields(), &wanted));
+            SHAPES.insert(key.clone(), shape.clone());
+            Ok::<_, ArrowError>(shape)
+        };
+        let (narrowed, schema, columns) = SHAPES.get(&key).map_or_else(understand, Ok)?;
         Ok(Self {
-            columns: with_ids(decoder.schema().fields(), &wanted),
             bytes,
             narrowed,
-            schema: decoder.schema(),
-            header,
-            first_sync,
+            schema,
+            first_sync: header.header_len() as usize - SYNC_BYTES,
+            columns,
+            header: OnceLock::new(),
+        })
+    }
+
+    fn header(&self) -> &HashMap<Vec<u8>, Vec<u8>> {
+        self.header.get_or_init(|| {
+            let decoder = decoder(builder(self.narrowed.as_ref()), self.bytes.clone(), Bytes::new());
+            let pairs = decoder.iter().flat_map(|decoder| decoder.avro_header().metadata());
+            pairs.map(|(key, value)| (key.to_vec(), value.to_vec())).collect()
         })
     }
 
     /// A value from the header's metadata.
     pub fn header_value(&self, key: &str) -> Option<&str> {
-        str::from_utf8(self.header.get(key.as_bytes())?).ok()
+        str::from_utf8(self.header().get(key.as_bytes())?).ok()
     }
 
     /// The same file with these values in its header's metadata.
-    pub fn with_header_values<'a>(mut self, values: impl IntoIterator<Item = (&'a str, String)>) -> Bytes {
+    pub fn with_header_values<'a>(self, values: impl IntoIterator<Item = (&'a str, String)>) -> Bytes {
         fn put_length(out: &mut Vec<u8>, length: usize) {
             let mut zigzag = length << 1;
             while zigzag >= 0x80 {
@@ -72,10 +94,11 @@ impl AvroFile {
             }
             out.push(zigzag as u8);
         }
-        self.header.extend(values.into_iter().map(|(key, value)| (key.into(), value.into())));
+        let mut header = self.header().clone();
+        header.extend(values.into_iter().map(|(key, value)| (key.into(), value.into())));
         let mut out = b"Obj\x01".to_vec();
-        put_length(&mut out, self.header.len());
-        for text in self.header.iter().flat_map(|(key, value)| [key, value]) {
+        put_length(&mut out, header.len());
+        for text in header.iter().flat_map(|(key, value)| [key, value]) {
             put_length(&mut out, text.len());
             out.extend_from_slice(text);
         }

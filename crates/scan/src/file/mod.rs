@@ -2,7 +2,9 @@
 
 pub mod avro;
 mod orc;
+mod pages;
 mod parquet;
+mod runs;
 mod source;
 
 use std::ops::Range;
@@ -15,15 +17,17 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
+use futures::FutureExt;
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
 use lakemoor_storage::Storage;
 
 use self::avro::AvroFile;
 use self::orc::OrcFile;
+pub(crate) use self::pages::Packing;
 use self::parquet::ParquetFile;
 pub(crate) use self::source::Source;
-use crate::cache::Key;
+use crate::cache::{Key, PackedColumn};
 use crate::calendar::Hybrid;
 use crate::conform::absent;
 use crate::text::TextFile;
@@ -44,8 +48,15 @@ pub(crate) struct OpenFile {
 }
 
 pub(crate) enum CacheEntry {
-    Stored { key: Key, likely_bytes: u64 },
+    Stored(StoredColumn),
     Constant(ScalarValue),
+}
+
+pub(crate) struct StoredColumn {
+    pub key: Key,
+    pub likely_bytes: u64,
+    /// Set if its pages can be decoded straight into the packed form.
+    pub packing: Option<Packing>,
 }
 
 enum Reader {
@@ -58,7 +69,7 @@ enum Reader {
 impl OpenFile {
     /// With its columns as the file has them. A text file needs its layout for that.
     async fn open(storage: &Storage, file: &StoredFile, layout: Option<&Arc<Layout>>) -> Result<Self> {
-        let (source, version) = (Source::new(storage.clone(), file.clone()), file.size ^ file.version);
+        let (source, version) = (Source::new(storage.clone(), file.clone()), file.identity());
         let (columns, part_rows, reader) = match file.format {
             FileFormat::Parquet => {
                 let file = storage.cached(&file.location, version, ParquetFile::open(&source)).await?;
@@ -109,6 +120,12 @@ impl OpenFile {
             }
             None => Ok(file),
         }
+    }
+
+    /// Without a request: `None` unless it is a Parquet file whose footer is in memory.
+    pub fn open_if_cached(set: &FileSet, data: &DataFile) -> Option<Self> {
+        let is_cached = set.storage.has_cached::<ParquetFile>(&data.stored.location, data.stored.identity());
+        is_cached.then(|| Self::open_data(set, data).now_or_never())??.ok()
     }
 
     fn ensure_ids(&mut self, mapping: Option<&[MappedName]>) -> Result<()> {
@@ -179,7 +196,23 @@ impl OpenFile {
             _ => self.source.size() / self.parts.len() as u64,
         };
         let shape = (column.data_type().clone(), [column.is_uuid, column.is_padded, stored.is_hybrid]);
-        Some(CacheEntry::Stored { key: Key { owner, location, version, part, column: root, shape }, likely_bytes })
+        let packing = match &self.reader {
+            Reader::Parquet(file) if stored.children.is_empty() => Packing::of(file.chunk(part, root)?, stored, column),
+            _ => None,
+        };
+        let key = Key { owner, location, version, part, column: root, shape };
+        Some(CacheEntry::Stored(StoredColumn { key, likely_bytes, packing }))
+    }
+
+    /// `None` unless the column has a packing, and its pages bear that out.
+    pub async fn read_packed(&self, StoredColumn { key, packing, .. }: &StoredColumn) -> Result<Option<PackedColumn>> {
+        let (Reader::Parquet(file), Some(packing)) = (&self.reader, packing) else { return Ok(None) };
+        file.read_packed(&self.source, (key.part, key.column), *packing, &key.shape.0).await
+    }
+
+    /// What its columns are known by, which a name mapping can change.
+    pub fn ids(&self) -> Vec<Option<i32>> {
+        self.columns.iter().map(|column| column.id).collect()
     }
 
     /// Whether reading two sets of columns costs no more than reading them together.
@@ -261,7 +294,7 @@ fn checked(mut batches: Batches<ArrowError>, mut rows: Option<usize>, source: So
     }))
 }
 
-fn rows_without_columns(rows: usize) -> Batches<ArrowError> {
+pub(crate) fn rows_without_columns(rows: usize) -> Batches<ArrowError> {
     Box::new((0..rows).step_by(BATCH_ROWS).map(move |start| {
         let options = RecordBatchOptions::new().with_row_count(Some(BATCH_ROWS.min(rows - start)));
         RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)

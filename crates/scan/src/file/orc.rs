@@ -2,16 +2,20 @@ use std::error::Error;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
 
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use arrow::datatypes::FieldRef;
 use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamDecoder;
 use bytes::Bytes;
 use lakemoor_core::Result;
 use lakemoor_storage::Weighed;
+use orc_arrow::ipc::writer::StreamWriter;
+use orc_prost::Message;
 use orc_rust::compression::Decompressor;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
 use orc_rust::{ArrowReaderBuilder, TimestampPrecision, proto};
-use prost::Message;
 
 use super::source::Source;
 use super::{BATCH_ROWS, Batches};
@@ -71,7 +75,8 @@ impl OrcFile {
         let types = footer.types;
         let has_nanos = types.iter().any(|kind| attribute(kind, "iceberg.timestamp-unit") == Some("NANOS"));
         let precision = if has_nanos { TimestampPrecision::Nanosecond } else { TimestampPrecision::Microsecond };
-        let columns = with_ids(builder.with_timestamp_precision(precision).schema().fields(), types.first(), &types);
+        let empty = orc_arrow::array::RecordBatch::new_empty(builder.with_timestamp_precision(precision).schema());
+        let columns = with_ids(in_our_arrow(Ok(empty))?.schema().fields(), types.first(), &types);
         Ok(Self { tail, stripes, precision, columns, is_hybrid })
     }
 
@@ -91,8 +96,21 @@ impl OrcFile {
         );
         let builder =
             builder.with_projection(projection).with_batch_size(BATCH_ROWS).with_timestamp_precision(self.precision);
-        Ok(Box::new(builder.with_file_byte_range(range.start as usize..range.start as usize + 1).build()))
+        Ok(Box::new(
+            builder.with_file_byte_range(range.start as usize..range.start as usize + 1).build().map(in_our_arrow),
+        ))
     }
+}
+
+/// orc-rust is built on another version of Arrow, so its batches cross over in the format that both can read.
+fn in_our_arrow(batch: orc_arrow::error::Result<orc_arrow::array::RecordBatch>) -> Result<RecordBatch, ArrowError> {
+    let write = |batch: orc_arrow::array::RecordBatch| {
+        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+        writer.write(&batch)?;
+        writer.into_inner()
+    };
+    let bytes = batch.and_then(write).map_err(|error| ArrowError::ExternalError(error.into()))?;
+    StreamDecoder::new().decode(&mut Buffer::from_vec(bytes))?.ok_or_else(|| ArrowError::IpcError("no batch".into()))
 }
 
 /// The postscript, and its size with the length byte that ends the file.

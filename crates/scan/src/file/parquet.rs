@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, UInt64Array};
@@ -14,12 +15,12 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowS
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::basic::{ColumnOrder, SortOrder, Type as PhysicalType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
-
+use super::pages::Packing;
 use super::source::Source;
 use super::{BATCH_ROWS, Batches, select};
+use crate::cache::PackedColumn;
 use crate::calendar::Hybrid;
 use crate::prune::ZonesFrom;
 use crate::{Column, Pruner, Zone, conform};
@@ -88,6 +89,28 @@ impl ParquetFile {
         own.map(|(_, chunk)| chunk.uncompressed_size().max(0).cast_unsigned()).sum()
     }
 
+    /// The first, if the column is nested.
+    pub fn chunk(&self, group: usize, root: usize) -> Option<&ColumnChunkMetaData> {
+        let schema = self.metadata.parquet_schema();
+        let leaf = (root..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == root)?;
+        self.metadata.metadata().row_group(group).columns().get(leaf)
+    }
+
+    /// `None` if its pages are not as `packing` expects.
+    pub async fn read_packed(
+        &self,
+        source: &Source,
+        (group, root): (usize, usize),
+        packing: Packing,
+        data_type: &DataType,
+    ) -> Result<Option<PackedColumn>> {
+        let Some(chunk) = self.chunk(group, root) else { return Ok(None) };
+        let Ok((start, length)) = catch_unwind(AssertUnwindSafe(|| chunk.byte_range())) else { return Ok(None) };
+        let bytes = source.read(start..start.saturating_add(length)).await?;
+        let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
+        Ok(catch_unwind(AssertUnwindSafe(|| packing.decode(bytes, chunk, rows, data_type))).ok().flatten())
+    }
+
     pub async fn read(
         &self,
         source: &Source,
@@ -135,20 +158,17 @@ impl ParquetFile {
 
     pub fn prune_pages(&self, pruner: &Pruner, stored: &[Column], group: usize) -> Option<BooleanBuffer> {
         let footer = self.metadata.metadata();
-        let (bounds, offsets) = (footer.column_index()?, footer.offset_index()?);
+        let index = &**footer.page_index()?;
         // Each column has its own page boundaries, so each is tested alone.
         let by_column = pruner.columns().iter().filter_map(|column| {
             let (stored, converter) = self.statistics_of(column, stored)?;
             let leaf = converter.parquet_column_index()?;
-            let pages = offsets.get(group)?.get(leaf)?.page_locations().len();
-            bounds.get(group)?.get(leaf).filter(|index| {
-                pages > 1 && !matches!(index, ColumnIndexMetaData::NONE) && index.num_pages() as usize == pages
-            })?;
-            let rows = converter.data_page_row_counts(offsets, footer.row_groups(), [&group]).ok()??;
-            let min = converter.data_page_mins(bounds, offsets, [&group]).ok()?;
-            let max = converter.data_page_maxes(bounds, offsets, [&group]).ok()?;
-            let zone =
-                zone(stored, column, &min, &max, converter.data_page_null_counts(bounds, offsets, [&group]).ok()?)?;
+            let pages = index.offset_index(group, leaf)?.page_locations().len();
+            index.column_index(group, leaf).filter(|bounds| pages > 1 && bounds.num_pages() as usize == pages)?;
+            let rows = converter.data_page_row_counts(index, footer.row_groups(), [&group]).ok()??;
+            let min = converter.data_page_mins(index, [&group]).ok()?;
+            let max = converter.data_page_maxes(index, [&group]).ok()?;
+            let zone = zone(stored, column, &min, &max, converter.data_page_null_counts(index, [&group]).ok()?)?;
             let keep =
                 pruner.keep(&ZonesFrom(rows.clone(), |asked: &Column| (asked.id == column.id).then(|| zone.clone())));
             let group_rows = footer.row_group(group).num_rows() as usize;

@@ -28,7 +28,7 @@ impl Source {
 
     /// Whose credentials read it, where it is, and which of the files that have been there.
     pub fn identity(&self) -> (u64, Arc<str>, u64) {
-        (self.storage.owner(), self.file.location.clone(), self.file.size ^ self.file.version)
+        (self.storage.owner(), self.file.location.clone(), self.file.identity())
     }
 
     pub fn size(&self) -> u64 {
@@ -36,6 +36,7 @@ impl Source {
     }
 
     pub fn damaged(&self, cause: impl Display) -> Error {
+        self.storage.distrust(self.location(), self.file.identity());
         self.about(Error::corrupt(cause.to_string().trim_start_matches("External error: ")))
     }
 
@@ -52,9 +53,10 @@ impl Source {
             return Err(self.damaged("its footer points past its end"));
         }
         if self.size() >= READ_WHOLE_BELOW {
-            return self.storage.read_ranges(&self.file.location, ranges).await;
+            return self.storage.read_immutable_ranges(self.location(), self.file.identity(), ranges).await;
         }
-        let whole = self.whole.get_or_try_init(|| self.storage.read(&self.file.location)).await?;
+        let whole =
+            self.whole.get_or_try_init(|| self.storage.read_immutable(self.location(), self.file.identity())).await?;
         if whole.len() as u64 != self.size() {
             let cause = if (whole.len() as u64) < self.size() { "it is truncated" } else { "it has been replaced" };
             return Err(self.damaged(format!(

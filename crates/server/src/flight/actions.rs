@@ -10,7 +10,7 @@ use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, Canc
 use bytes::Bytes;
 use lakemoor_core::{Error, Result};
 use lakemoor_engine::{Description, Parameter, count_parameters, tokens};
-use prost_flight::Message;
+use prost::Message;
 
 use super::results::sent_schema;
 use super::{Statement, command, malformed, refuse_transaction, unknown};

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use lakemoor_core::{Error, ErrorKind, Notify, Result, SecretString, describe_causes};
 use lakemoor_engine::{Output, Rows};
 use parking_lot::Mutex;
-use prost_flight::Message;
+use prost::Message;
 use serde::de::DeserializeOwned;
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};

@@ -21,7 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 use lakemoor_core::{Error, ErrorKind, Result};
 use lakemoor_engine::Parameter;
 use parking_lot::Mutex;
-use prost_flight::Message;
+use prost::Message;
 use tonic::metadata::MetadataMap;
 use tonic::{Code, Request, Response, Status, Streaming};
 

@@ -187,7 +187,7 @@ fn encode(
     // Not every client takes a message without a batch.
     let last_notices = stream::once(async move {
         let remarks = Remarks::later(&lease)?;
-        let mut empty = batches_to_flight_data(&schema, vec![RecordBatch::new_empty(schema.clone())]).ok()?;
+        let mut empty = batches_to_flight_data(&schema, [&RecordBatch::new_empty(schema.clone())]).ok()?;
         Some(Ok(empty.pop()?.with_app_metadata(remarks)))
     });
     data.chain(last_notices.filter_map(std::future::ready)).boxed()

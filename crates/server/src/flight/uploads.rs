@@ -6,7 +6,7 @@ use arrow_flight::{FlightData, PutResult};
 use futures::{TryStreamExt, stream};
 use lakemoor_core::{Error, ErrorKind, Result};
 use lakemoor_engine::Parameter;
-use prost_flight::Message;
+use prost::Message;
 use tonic::Streaming;
 
 use super::{Statement, command, malformed, refuse_transaction, unknown};

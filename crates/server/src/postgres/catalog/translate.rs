@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Function, FunctionArguments, Ident, ObjectName, OrderBy, OrderByKind, Query,
-    Select, SelectItem, SetExpr, Subscript, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArguments, Ident, ObjectName, OrderBy, OrderByKind,
+    OrderBySort, Query, Select, SelectItem, SetExpr, Subscript, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
@@ -229,7 +229,7 @@ impl VisitorMut for Translation {
         query.order_by.take_if(|_| select::has_no_rows(&query.body));
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
             for key in keys {
-                key.options.nulls_first.get_or_insert(key.options.asc == Some(false));
+                key.options.nulls_first.get_or_insert(key.options.sort == Some(OrderBySort::Desc));
             }
         }
         Continue(())
