@@ -173,6 +173,17 @@ def test_a_new_table_may_reuse_the_name_of_a_file(remote: Remote) -> None:
         assert [remote.read(), remote.read()] == [values] * 2
 
 
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_table_may_reuse_the_name_of_a_file(remote: Remote, version: str) -> None:
+    catalog, location = remote.table.catalog, remote.table.location()
+    catalog.drop_table("s.t")
+    table = catalog.create_table("s.t", ids([]).schema, location=location, properties={"format-version": version})
+    for values in (BEFORE, AFTER):
+        table.add_files([remote.put(f"{location}/data/same.parquet", encode("parquet", *values))])
+        assert [remote.read(), remote.read()] == [values] * 2
+        table.delete()
+
+
 @pytest.mark.parametrize("path", ["t.parquet", "*.parquet"])
 def test_a_replaced_loose_file_is_seen(lakemoor: Lakemoor, remote: Remote, path: str) -> None:
     secret, loose = f"CREATE SECRET keys (TYPE s3, {remote.s3.secret_options})", f"{remote.table.location()}/loose"

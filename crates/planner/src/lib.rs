@@ -9,7 +9,6 @@ mod functions;
 mod joins;
 mod library;
 mod operators;
-mod repeated_names;
 mod rewrite;
 mod shared;
 mod sliding;
@@ -63,8 +62,7 @@ impl Rewrites {
 pub fn install(builder: SessionStateBuilder) -> datafusion::error::Result<SessionState> {
     let rules = std::iter::once(Arc::new(rewrite::Semantics) as _).chain(Analyzer::new().rules).collect();
     let logical = Optimizer::new().rules.into_iter().map(joins::minding_null_keys).collect();
-    let mut physical: Vec<_> =
-        PhysicalOptimizer::new().rules.into_iter().map(repeated_names::minding_repeated_names).collect();
+    let mut physical = PhysicalOptimizer::new().rules;
     let sides = physical.iter().position(|rule| rule.name() == JoinSelection::new().name()).unwrap_or_default();
     physical
         .splice(sides + 1..sides + 1, [Arc::new(joins::OrderJoins) as PhysicalRule, Arc::new(joins::AggregateEarly)]);

@@ -43,6 +43,9 @@ fn rewrite_at(expr: Expr, place: Place, schema: &DFSchema) -> Result<Expr> {
         Expr::Exists(Exists { subquery, negated }) if place == Place::OutsideFilter => {
             Ok(negate(has_rows(subquery.subquery, place)?, negated))
         }
+        Expr::InSubquery(test) if test.subquery.subquery.schema().fields().len() > 1 => {
+            not_impl_err!("IN with a subquery of several columns; write it with EXISTS")
+        }
         Expr::InSubquery(InSubquery { expr, subquery, negated }) if is_one_row(&subquery)? => {
             Ok(negate((*expr).eq(Expr::ScalarSubquery(subquery)), negated))
         }

@@ -101,7 +101,7 @@ impl PositionDeletes {
                         Error::corrupt(format!("cannot read the deletion vector in {location}: {cause}"))
                     })
                 };
-                Ok(storage.cached(location, bytes.start, load).await?.0.clone())
+                Ok(storage.cached(location, lakemoor_storage::fingerprint(bytes), load).await?.0.clone())
             }
         }
     }

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 
 use crate::CacheUse;
@@ -30,13 +30,23 @@ pub struct DiskCache {
     /// `None` means a tenth of the disk's free space, up to [`MAX_DEFAULT_BYTES`].
     size: Option<u64>,
     pending: Arc<Semaphore>,
+    queue: Mutex<Queue>,
     ledger: Mutex<Ledger>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
 
 #[derive(Default)]
+struct Queue {
+    /// Each with its name and its bytes.
+    entries: Vec<(FileKey, String, Bytes, OwnedSemaphorePermit)>,
+    has_writer: bool,
+}
+
+#[derive(Default)]
 struct Ledger {
+    /// What the last measuring freed. A larger entry is not kept.
+    room: Option<u64>,
     /// What may be written before the folder is measured again.
     allowance: u64,
     damaged: HashSet<FileKey>,
@@ -79,6 +89,7 @@ impl DiskCache {
             folder: folder.join(FORMAT),
             size,
             pending: Arc::new(Semaphore::new(MAX_PENDING_BYTES)),
+            queue: Mutex::default(),
             ledger: Mutex::default(),
             hits: AtomicU64::new(0),
             misses: AtomicU64::new(0),
@@ -111,17 +122,30 @@ impl DiskCache {
         let Ok(place) = self.pending.clone().try_acquire_many_owned(bytes.len().try_into().unwrap_or(u32::MAX)) else {
             return;
         };
-        let (this, file, name) = (self.clone(), file.clone(), file.entry(span));
-        spawn_blocking(move || {
-            this.write(&file, &name, &bytes).ok();
-            drop(place);
-        });
+        let (mut queue, this) = (self.queue.lock(), self.clone());
+        queue.entries.push((file.clone(), file.entry(span), bytes, place));
+        // One writer at a time, so that reads find a thread.
+        if !std::mem::replace(&mut queue.has_writer, true) {
+            spawn_blocking(move || this.write_queue());
+        }
+    }
+
+    fn write_queue(&self) {
+        let take = || {
+            let mut queue = self.queue.lock();
+            queue.has_writer = !queue.entries.is_empty();
+            queue.has_writer.then(|| std::mem::take(&mut queue.entries))
+        };
+        for (file, name, bytes, _place) in std::iter::from_fn(take).flatten() {
+            self.write(&file, &name, &bytes).ok();
+        }
     }
 
     fn write(&self, file: &FileKey, name: &str, bytes: &[u8]) -> io::Result<()> {
         let (needed, mut ledger) = (on_disk(bytes.len() as u64 + 4), self.ledger.lock());
-        if needed > ledger.allowance {
-            ledger.allowance = self.make_room(needed)?;
+        if needed > ledger.allowance && ledger.room.is_none_or(|room| needed <= room) {
+            ledger.allowance = self.make_room()?;
+            ledger.room = Some(ledger.allowance);
         }
         if needed > ledger.allowance || ledger.damaged.contains(file) {
             return Ok(());
@@ -133,8 +157,8 @@ impl DiskCache {
         Ok(draft.persist(self.folder.join(name)).map(drop)?)
     }
 
-    /// Frees an eighth of the capacity, unless that is less than `needed`, and returns it.
-    fn make_room(&self, needed: u64) -> io::Result<u64> {
+    /// Frees an eighth of the capacity, and returns it.
+    fn make_room(&self) -> io::Result<u64> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let mut entries = self.entries();
         let mut used = entries.iter().map(|(_, bytes, _)| bytes).sum();
@@ -142,7 +166,7 @@ impl DiskCache {
         let room = capacity / 8;
         entries.sort_unstable();
         for (_, bytes, path) in entries {
-            if used + room <= capacity || needed > room {
+            if used + room <= capacity {
                 break;
             }
             fs::remove_file(path).ok();

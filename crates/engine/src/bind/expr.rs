@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, Ident, ObjectName, Query, Value, Values, VisitMut, VisitorMut, WindowType,
 };
 use itertools::Itertools;
@@ -12,7 +12,6 @@ use lakemoor_planner::{CAST_MARKER, UUID_FUNCTION};
 
 use super::{Binder, exact, functions, scope, shown_name};
 use crate::errors::position_of;
-use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
 /// Each is also a function.
 const DATE_PARTS: [&str; 7] = ["year", "quarter", "month", "week", "day", "hour", "minute"];
@@ -207,11 +206,6 @@ impl Binder<'_> {
                 }
             }
             Expr::CompoundIdentifier(parts) => self.bind_qualified(parts)?,
-            Expr::BinaryOp { left, op: BinaryOperator::Custom(operator), right } => match operator.as_str() {
-                IS_DISTINCT => *expr = Expr::IsDistinctFrom(left.clone(), right.clone()),
-                IS_NOT_DISTINCT => *expr = Expr::IsNotDistinctFrom(left.clone(), right.clone()),
-                _ => {}
-            },
             Expr::Value(literal) => {
                 if let Value::Number(digits, _) = &literal.value
                     && let Some(data_type) = type_of_number(digits)

@@ -146,6 +146,18 @@ pub(super) fn respell(function: &mut Function) -> Result<Option<Expr>> {
 fn first_operand(expr: &mut Expr) -> Option<&mut Expr> {
     match expr {
         Expr::BinaryOp { left: first, .. }
+        | Expr::AnyOp { left: first, .. }
+        | Expr::AllOp { left: first, .. }
+        | Expr::IsTrue(first)
+        | Expr::IsNotTrue(first)
+        | Expr::IsFalse(first)
+        | Expr::IsNotFalse(first)
+        | Expr::IsUnknown(first)
+        | Expr::IsNotUnknown(first)
+        | Expr::IsDistinctFrom(first, _)
+        | Expr::IsNotDistinctFrom(first, _)
+        | Expr::SimilarTo { expr: first, .. }
+        | Expr::RLike { expr: first, .. }
         | Expr::IsNull(first)
         | Expr::IsNotNull(first)
         | Expr::InList { expr: first, .. }
@@ -179,7 +191,7 @@ pub(super) fn find_lambda(function: &mut Function) -> Option<Ident> {
     Some(name)
 }
 
-/// The parser lets an arrow take all of `'a' = 'b'` in `j ->> 'a' = 'b'`. It is to take only the first operand.
+/// The parser lets an arrow take all of `0 + 1` in `j ->> 0 + 1`. It is to take only the first operand.
 pub(super) fn bind_arrow(expr: &mut Expr) {
     let Expr::BinaryOp { left, op: op @ (BinaryOperator::Arrow | BinaryOperator::LongArrow), right } = expr else {
         return;

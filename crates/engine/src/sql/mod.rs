@@ -23,7 +23,7 @@ pub use self::parse::{parse_query, tokens};
 pub use self::redact::redact;
 pub(crate) use self::redact::redact_parsed;
 pub use self::split::Splitter;
-pub(crate) use self::tokens::{AS_OF_TIMESTAMP, AS_OF_VERSION, IS_DISTINCT, IS_NOT_DISTINCT, tables_mentioned};
+pub(crate) use self::tokens::{AS_OF_TIMESTAMP, AS_OF_VERSION, tables_mentioned};
 pub(crate) use self::view::parse_view;
 
 /// The words that completion offers.

@@ -58,7 +58,7 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
 
 pub(crate) fn parse_with(text: &str, parameters: &[Parameter]) -> Result<Statement> {
     let parse = || {
-        let tokens = tokens::distinct_from_to_operator(with_parameters(tokens(text)?, parameters)?);
+        let tokens = with_parameters(tokens(text)?, parameters)?;
         let mut parser = Grammar(tokens::parser(tokens::time_travel_to_arguments(tokens)?));
         let statement = parser.statement()?;
         Metered::check()?;

@@ -14,9 +14,6 @@ use crate::errors::position_of;
 pub(crate) const AS_OF_VERSION: &str = "as of version";
 pub(crate) const AS_OF_TIMESTAMP: &str = "as of timestamp";
 
-pub(crate) const IS_DISTINCT: &str = "IS DISTINCT FROM";
-pub(crate) const IS_NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
-
 pub(super) const MAX_NESTING: usize = 200;
 /// Each operator in a chain adds a level to its tree, and the planner recurses over it.
 const MAX_CHAINED_OPERATORS: usize = 1000;
@@ -129,27 +126,6 @@ pub(super) fn join_digit_groups(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWith
         true
     });
     tokens
-}
-
-/// The parser takes all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` too. As one operator
-/// it gets the right precedence, and binding turns it back.
-pub(super) fn distinct_from_to_operator(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    use Keyword::*;
-    let mut rewritten = Vec::<TokenWithSpan>::with_capacity(tokens.len());
-    for token in tokens {
-        let before = |distance| rewritten.iter().nth_back(distance).map(|earlier| keyword(&earlier.token));
-        let (operator, length) = match (keyword(&token.token), before(0), before(1), before(2)) {
-            (FROM, Some(DISTINCT), Some(IS), _) => (IS_DISTINCT, 2),
-            (FROM, Some(DISTINCT), Some(NOT), Some(IS)) => (IS_NOT_DISTINCT, 3),
-            _ => {
-                rewritten.push(token);
-                continue;
-            }
-        };
-        rewritten.truncate(rewritten.len() - length);
-        rewritten.push(TokenWithSpan::new(Token::CustomBinaryOperator(operator.into()), token.span));
-    }
-    rewritten
 }
 
 /// The tables of a statement that may be unfinished, with their aliases.

@@ -54,7 +54,6 @@ pub(crate) fn parse_view(text: &str, dialect: Dialect) -> Result<Box<Query>> {
     } else {
         all = respell_trino(all);
     }
-    let all = tokens::distinct_from_to_operator(all);
     tokens::check_size(&all)?;
     let mut parser = Parser::new(rules).with_recursion_limit(tokens::MAX_NESTING).with_tokens_with_locations(all);
     let query = parser.parse_query().map_err(unreadable)?;

@@ -13,7 +13,6 @@ use lakemoor_core::{Error, Result};
 
 use super::functions::{Meaning, meaning};
 use crate::sql::template::{fill, plain_arguments};
-use crate::sql::{IS_DISTINCT, IS_NOT_DISTINCT};
 
 pub(super) fn translate(query: &mut Query, view: &View) -> Result<()> {
     query.visit(&mut Translator { dialect: view.dialect, is_ansi: view.is_ansi }).break_value().map_or(Ok(()), Err)
@@ -126,6 +125,8 @@ impl Translator {
             | Expr::IsNotNull(_)
             | Expr::IsTrue(_)
             | Expr::IsNotTrue(_)
+            | Expr::IsDistinctFrom(..)
+            | Expr::IsNotDistinctFrom(..)
             | Expr::IsFalse(_)
             | Expr::IsNotFalse(_)
             | Expr::Array(_)
@@ -218,7 +219,6 @@ impl Translator {
             Divide if self.is_ansi => Some("spark_divide($1, view_nonzero($2))"),
             MyIntegerDivide if self.is_ansi => Some("CAST(trino_divide($1, $2) AS BIGINT)"),
             Plus | Minus | Multiply | Modulo | Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => None,
-            Custom(name) if [IS_DISTINCT, IS_NOT_DISTINCT].contains(&name.as_str()) => None,
             StringConcat if self.is_trino() => None,
             StringConcat => Some("view_text($1) || view_text($2)"),
             Divide if self.is_trino() => Some("trino_divide($1, $2)"),

@@ -48,7 +48,7 @@ impl DeleteIndex {
                         equality_files
                             .entry((scope, ids))
                             .or_default()
-                            .push((table.stored_file(entry, sequence_number)?, sequence_number));
+                            .push((table.stored_file(entry)?, sequence_number));
                     }
                     (DataContentType::PositionDeletes, None) => {
                         let located = entry.referenced_file.clone().zip(entry.blob.clone());
@@ -72,11 +72,7 @@ impl DeleteIndex {
                             }
                             _ => index.positions_by_scope.entry(scope).or_default(),
                         };
-                        list.push(PositionFile {
-                            file: table.stored_file(entry, sequence_number)?,
-                            sequence_number,
-                            paths,
-                        });
+                        list.push(PositionFile { file: table.stored_file(entry)?, sequence_number, paths });
                     }
                 }
             }

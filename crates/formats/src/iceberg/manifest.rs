@@ -205,6 +205,8 @@ pub(super) struct Entry {
     pub size: u64,
     /// `None` means that of the manifest.
     pub sequence_number: Option<i64>,
+    /// Of the snapshot that added it.
+    pub snapshot_id: Option<i64>,
     pub equality_ids: Vec<i32>,
     pub referenced_file: Option<String>,
     pub blob: Option<std::ops::Range<u64>>,
@@ -248,10 +250,12 @@ impl Manifest {
             )));
         }
         let load = async {
-            let bytes = storage.read_immutable(location, version).await?;
+            let bytes = match listed {
+                Some(_) => storage.read_immutable(location, version).await?,
+                None => storage.read(location).await?,
+            };
             let is_short = (bytes.len() as u64) < length;
-            let manifest =
-                Self::decode(bytes, listed.map(|listed| listed.partition_spec_id)).map_err(|error| damaged(&error))?;
+            let manifest = Self::decode(bytes, listed).map_err(|error| damaged(&error))?;
             // A file that was cut between two blocks is still valid Avro. Tools that rewrite paths leave stale lengths.
             if is_short && listed.and_then(live_files).is_none_or(|files| (manifest.entries.len() as u64) < files) {
                 return Err(damaged(&format!("it is truncated: it should have {length} bytes")));
@@ -261,10 +265,10 @@ impl Manifest {
         storage.cached(location, version, load).await
     }
 
-    fn decode(bytes: Bytes, spec_id: Option<i32>) -> Decoded<Self> {
+    fn decode(bytes: Bytes, listed: Option<&ManifestFile>) -> Decoded<Self> {
         let file = AvroFile::open(bytes, &UNUSED_FIELDS)?;
         let in_header = || file.header_value("partition-spec-id")?.parse().ok();
-        let spec_id = spec_id.or_else(in_header).unwrap_or(0);
+        let spec_id = listed.map(|listed| listed.partition_spec_id).or_else(in_header).unwrap_or(0);
         let mut records = Records::decode(file)?;
         records.require(&[0, 2])?;
         let is_live = BooleanArray::from_unary(&records.longs(0)?, |status| status != STATUS_DELETED);
@@ -275,7 +279,7 @@ impl Manifest {
             (records.longs(3)?, files.longs(134)?, files.longs(103)?, files.longs(104)?);
         let (paths, formats, referenced, keys) =
             (files.texts(100)?, files.texts(101)?, files.texts(143)?, files.bytes(131)?);
-        let (blob_start, blob_size) = (files.longs(144)?, files.longs(145)?);
+        let (blob_start, blob_size, snapshots) = (files.longs(144)?, files.longs(145)?, records.longs(1)?);
         let entry = |row: usize| {
             let bad = |what: &str| ArrowError::ParseError(format!("{} has {what}", paths.value(row)));
             let unsigned = |value: i64| u64::try_from(value).map_err(|_| bad("a negative size or count"));
@@ -296,6 +300,7 @@ impl Manifest {
                 rows: unsigned(rows.value(row))?,
                 size: unsigned(size.value(row))?,
                 sequence_number: at(&sequence, row),
+                snapshot_id: at(&snapshots, row).or(listed.map(|listed| listed.added_snapshot_id)),
                 equality_ids: ids.map(|ids| ids.as_primitive::<Int32Type>().values().to_vec()).unwrap_or_default(),
                 referenced_file: at(&referenced, row).map(str::to_owned),
                 blob: blob

@@ -36,7 +36,7 @@ impl IcebergTable {
         let file = |task: &PlannedTask| {
             let deletes = self.planned_deletes(task, &mut equalities)?;
             Ok::<_, Error>(DataFile {
-                stored: StoredFile { version: self.file_version(0), ..stored(&task.data)? },
+                stored: self.planned_file(&task.data)?,
                 constants: self.constants(&task.data)?,
                 deletes,
                 layout: None,
@@ -70,6 +70,12 @@ impl IcebergTable {
         Ok(plan)
     }
 
+    /// A plan does not say when a file was added, so it is cached for one snapshot.
+    fn planned_file(&self, file: &ContentFile) -> Result<StoredFile> {
+        let snapshot_id = self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id());
+        Ok(StoredFile { version: self.file_version(snapshot_id), ..stored(file)? })
+    }
+
     /// The server has already chosen the deletes that apply, so sequence numbers play no part.
     fn planned_deletes(
         &self,
@@ -87,7 +93,7 @@ impl IcebergTable {
                         let keys = ids.iter().map(|id| self.key_column(*id)).try_collect()?;
                         known.insert(
                             file.file_path.clone(),
-                            Arc::new(EqualityDeletes::new(keys, vec![(stored(file)?, 1)])),
+                            Arc::new(EqualityDeletes::new(keys, vec![(self.planned_file(file)?, 1)])),
                         );
                     }
                     deletes.equalities.extend(known.get(&file.file_path).cloned());
@@ -99,7 +105,7 @@ impl IcebergTable {
                 }
                 "position-deletes" => {
                     let data_path = task.data.file_path.as_str().into();
-                    deletes.positions.push(PositionDeletes::File { file: stored(file)?, data_path });
+                    deletes.positions.push(PositionDeletes::File { file: self.planned_file(file)?, data_path });
                 }
                 _ => return Err(incomplete()),
             }

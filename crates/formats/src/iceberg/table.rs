@@ -95,17 +95,17 @@ impl IcebergTable {
         if self.is_relocated() { Ok(self.locate(&entry.path)?.into()) } else { Ok(entry.path.clone()) }
     }
 
-    pub(super) fn stored_file(&self, entry: &Entry, sequence_number: i64) -> Result<StoredFile> {
+    pub(super) fn stored_file(&self, entry: &Entry) -> Result<StoredFile> {
         let format = entry
             .format
             .ok_or_else(|| Error::corrupt(format!("{} is a Puffin file, which holds no rows", entry.path)))?;
         let file = StoredFile::immutable(self.locate_entry(entry)?, format, entry.size, Some(entry.rows));
-        Ok(StoredFile { version: self.file_version(sequence_number), ..file })
+        Ok(StoredFile { version: self.file_version(entry.snapshot_id), ..file })
     }
 
     /// A file that was added from outside may have the path of one that this table, or a dropped one, had before.
-    pub(super) fn file_version(&self, sequence_number: i64) -> u64 {
-        fingerprint(&(self.metadata.table.uuid(), sequence_number))
+    pub(super) fn file_version(&self, snapshot_id: Option<i64>) -> u64 {
+        fingerprint(&(self.metadata.table.uuid(), snapshot_id))
     }
 
     /// The schema being read and then the others, newest first: deletes and partitions may name dropped columns.
@@ -343,7 +343,7 @@ impl IcebergTable {
                     .zip(scopes.as_ref())
                     .map(|(index, scopes)| index.deletes_for(&entry.path, &scopes[row], loaded.sequence_number(entry)));
                 files.push(DataFile {
-                    stored: self.stored_file(entry, loaded.sequence_number(entry))?,
+                    stored: self.stored_file(entry)?,
                     constants,
                     deletes: deletes.unwrap_or_default(),
                     layout: None,

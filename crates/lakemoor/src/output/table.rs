@@ -82,7 +82,7 @@ impl Table {
             row
         };
         let mut table = comfy_table::Table::new();
-        table.load_preset(presets::UTF8_FULL_CONDENSED).set_style(comfy_table::TableComponent::VerticalLines, '│');
+        table.load_style(presets::UTF8_FULL_CONDENSED.with_solid_inner_borders());
         table
             .set_content_arrangement(ContentArrangement::Disabled)
             .set_truncation_indicator(GAP)

@@ -1,59 +1,38 @@
-//! A join has one rule for NULLs in all its keys. Two of DataFusion's rewrites move keys between joins without regard to
-//! that, which gives wrong rows where `=` stands beside `IS NOT DISTINCT FROM`.
+//! A join has one rule for NULLs in all its keys. One of DataFusion's rewrites adds keys without regard to that, which
+//! gives wrong rows where `=` stands beside `IS NOT DISTINCT FROM`.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{JoinType, NullEquality};
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Join, LogicalPlan};
-use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 #[derive(Debug)]
-struct Unless {
-    rule: Rule,
-    is_unsafe: fn(&LogicalPlan) -> bool,
-}
+struct UnlessNullsMatch(Rule);
 
-/// `rule` itself, if it is neither of the two.
+/// `rule` itself, unless it is that one.
 pub(crate) fn minding_null_keys(rule: Rule) -> Rule {
-    let is_unsafe = match rule.name() {
-        name if name == ExtractEquijoinPredicate::new().name() => |plan: &LogicalPlan| matching_nulls(plan).is_some(),
-        name if name == EliminateCrossJoin::new().name() => has_inner_join_matching_nulls,
-        _ => return rule,
-    };
-    Arc::new(Unless { rule, is_unsafe })
+    if rule.name() == ExtractEquijoinPredicate::new().name() { Arc::new(UnlessNullsMatch(rule)) } else { rule }
 }
 
-fn matching_nulls(plan: &LogicalPlan) -> Option<&Join> {
-    match plan {
-        LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => Some(join),
-        _ => None,
-    }
-}
-
-fn has_inner_join_matching_nulls(plan: &LogicalPlan) -> bool {
-    let search = plan.apply_with_subqueries(|node| match matching_nulls(node) {
-        Some(Join { join_type: JoinType::Inner, .. }) => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    });
-    !matches!(search, Ok(TreeNodeRecursion::Continue))
-}
-
-impl OptimizerRule for Unless {
+impl OptimizerRule for UnlessNullsMatch {
     fn name(&self) -> &str {
-        self.rule.name()
+        self.0.name()
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
-        self.rule.apply_order()
+        self.0.apply_order()
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if (self.is_unsafe)(&plan) { Ok(Transformed::no(plan)) } else { self.rule.rewrite(plan, config) }
+        match &plan {
+            LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => Ok(Transformed::no(plan)),
+            _ => self.0.rewrite(plan, config),
+        }
     }
 }

@@ -156,7 +156,7 @@ fn to_json() -> Arc<ScalarUDF> {
 }
 
 fn validate(values: &[ArrayRef]) -> Result<ArrayRef> {
-    let is_valid = |text| serde_json::from_str::<serde_json::Value>(text).is_ok();
+    let is_valid = |text| serde_json::from_str::<&RawValue>(text).is_ok();
     Ok(Arc::new(BooleanArray::from_unary(values[0].as_string::<i32>(), is_valid)))
 }
 

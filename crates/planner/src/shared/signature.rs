@@ -98,7 +98,17 @@ fn parts_of(plan: &Plan) -> Option<(String, Vec<Expression>)> {
         let filtered = join.filter.as_ref().map(|filter| filter.column_indices());
         let keys = join.on.iter().flat_map(|(left, right)| [left, right]);
         Some((
-            format!("{:?}", (join.join_type, join.null_equality, join.null_aware, &join.projection, filtered)),
+            format!(
+                "{:?}",
+                (
+                    join.join_type,
+                    join.null_equality,
+                    join.null_aware,
+                    join.null_aware_value_keys,
+                    &join.projection,
+                    filtered
+                )
+            ),
             keys.chain(join.filter.as_ref().map(|filter| filter.expression())).cloned().collect(),
         ))
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {

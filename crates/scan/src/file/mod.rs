@@ -190,16 +190,18 @@ impl OpenFile {
         };
         let ((owner, location, version), rows) =
             (self.source.identity(), self.parts[part].end - self.parts[part].start);
-        let likely_bytes = match &self.reader {
-            _ if column.data_type().is_primitive() => 4 * rows,
-            Reader::Parquet(file) => file.column_bytes(part, root).max(2 * rows),
-            _ => self.source.size() / self.parts.len() as u64,
-        };
-        let shape = (column.data_type().clone(), [column.is_uuid, column.is_padded, stored.is_hybrid]);
         let packing = match &self.reader {
             Reader::Parquet(file) if stored.children.is_empty() => Packing::of(file.chunk(part, root)?, stored, column),
             _ => None,
         };
+        let likely_bytes = match &self.reader {
+            _ if let Some(width) = column.data_type().primitive_width() => {
+                packing.as_ref().map_or(width as u64, |_| 4) * rows
+            }
+            Reader::Parquet(file) => file.column_bytes(part, root).max(2 * rows),
+            _ => self.source.size() / self.parts.len() as u64,
+        };
+        let shape = (column.data_type().clone(), [column.is_uuid, column.is_padded, stored.is_hybrid]);
         let key = Key { owner, location, version, part, column: root, shape };
         Some(CacheEntry::Stored(StoredColumn { key, likely_bytes, packing }))
     }
