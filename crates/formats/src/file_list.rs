@@ -86,7 +86,7 @@ impl FileList {
             name_mapping: None,
             manifests_pruned: 0,
             files_pruned: self.files.len() - files.len(),
-            files,
+            files: Arc::new(files),
         })
     }
 }

@@ -38,7 +38,7 @@ pub trait FileTable: Debug + Send + Sync {
 #[derive(Debug)]
 pub struct FileSet {
     pub storage: Storage,
-    pub files: Vec<DataFile>,
+    pub files: Arc<Vec<DataFile>>,
     /// By column id, with one entry for each file.
     pub zones: HashMap<i32, Zone>,
     pub name_mapping: Option<Vec<MappedName>>,

@@ -1,6 +1,7 @@
 //! For tables whose metadata counts no rows: what the footers of their first files say.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -26,7 +27,7 @@ pub(crate) async fn survey(set: &mut FileSet, columns: &[&Column]) -> Survey {
     let mut zones: HashMap<_, Vec<_>> = HashMap::new();
     for (at, file) in uncounted.into_iter().zip(opened) {
         let Ok(file) = file else { continue };
-        set.files[at].stored.rows = file.rows();
+        Arc::make_mut(&mut set.files)[at].stored.rows = file.rows();
         for column in columns.iter().filter(|column| column.id.is_some_and(|id| !set.zones.contains_key(&id))) {
             zones.entry(column.id).or_default().extend(file.zone(column));
         }

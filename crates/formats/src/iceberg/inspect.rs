@@ -66,7 +66,8 @@ impl MetadataTable {
             Self::Manifests => manifests(&table.manifest_list().await?.0),
             Self::Files | Self::Partitions => {
                 let list = table.manifest_list().await?;
-                let (manifests, _) = table.load_manifests(&list.0.iter().collect_vec(), &Pruner::default()).await?;
+                let (chosen, _) = table.choose_manifests(&list.0.iter().collect_vec(), &Pruner::default())?;
+                let manifests = table.load_manifests(&chosen).await?;
                 let listed = list_files(&manifests)?;
                 if self == Self::Files {
                     files(table, &listed.iter().collect_vec())?

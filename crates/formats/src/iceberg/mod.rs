@@ -3,6 +3,7 @@
 
 mod deletes;
 mod inspect;
+mod listing;
 mod manifest;
 mod planned;
 mod predicate;

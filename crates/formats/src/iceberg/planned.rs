@@ -42,7 +42,7 @@ impl IcebergTable {
                 layout: None,
             })
         };
-        let files = plan.tasks.iter().map(file).try_collect()?;
+        let files = Arc::new(plan.tasks.iter().map(file).try_collect()?);
         Ok(FileSet {
             storage: plan.storage,
             files,

@@ -1,29 +1,28 @@
 //! One snapshot of an Iceberg table, planned into a file set.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{
-    DataContentType, ManifestContentType, ManifestFile, MappedField, NameMapping, NestedFieldRef, SchemaRef,
-    SnapshotRef, TableMetadata, Transform,
+    ManifestContentType, ManifestFile, MappedField, NameMapping, NestedFieldRef, SchemaRef, SnapshotRef, TableMetadata,
+    Transform,
 };
 use itertools::Itertools;
 use lakemoor_catalog::{IcebergMetadata, ScanPlanner, TableEntry, metadata_file};
 use lakemoor_core::{Error, Result};
-use lakemoor_scan::{Column, DataFile, FileSet, FileTable, MappedName, Pruner, StoredFile, Zone, Zones};
+use lakemoor_scan::{Column, FileSet, FileTable, MappedName, Pruner, StoredFile};
 use lakemoor_storage::{Storage, fingerprint};
 
-use super::deletes::{DeleteIndex, Scope};
+use super::deletes::Scope;
 use super::manifest::{Entry, Manifest, ManifestList, live_files, live_rows};
 use super::relocation::Relocation;
 use super::types::query_column;
-use super::zones::{FileZones, ManifestZones, PartitionField};
+use super::zones::{ManifestZones, PartitionField};
 
 use crate::Version;
 
@@ -40,6 +39,9 @@ pub struct IcebergTable {
     pub(super) zone: String,
     relocation: Option<Relocation>,
 }
+
+/// A manifest and the fields of its partition spec.
+pub(super) type Chosen<'a> = (&'a ManifestFile, Arc<[PartitionField]>);
 
 /// A manifest, with what its snapshot says of it.
 pub(super) struct LoadedManifest {
@@ -177,12 +179,12 @@ impl IcebergTable {
         Ok(Arc::new(ManifestList(futures::future::try_join_all(paths.iter().map(describe)).await?)))
     }
 
-    /// Loads the manifests that may hold matching rows, oldest first. Also returns how many were ruled out.
-    pub(super) async fn load_manifests(
+    /// The manifests that may hold matching rows, oldest first. Also returns how many were ruled out.
+    pub(super) fn choose_manifests<'a>(
         &self,
-        listed: &[&ManifestFile],
+        listed: &[&'a ManifestFile],
         pruner: &Pruner,
-    ) -> Result<(Vec<LoadedManifest>, usize)> {
+    ) -> Result<(Vec<Chosen<'a>>, usize)> {
         let live = listed.iter().rev().copied().filter(|manifest| live_files(manifest) != Some(0)).collect_vec();
         let mut kept = Vec::new();
         for (spec_id, manifests) in live
@@ -194,17 +196,20 @@ impl IcebergTable {
         {
             let spec = self.partition_fields(spec_id)?;
             let keep = pruner.keep(&ManifestZones { spec: &spec, manifests: &manifests });
-            for (manifest, _) in manifests.into_iter().zip(keep).filter(|(_, keep)| *keep) {
-                kept.push((
-                    self.storage.clone(),
-                    self.locate(&manifest.manifest_path)?,
-                    manifest.clone(),
-                    spec.clone(),
-                ));
-            }
+            kept.extend(
+                manifests.into_iter().zip(keep).filter(|(_, keep)| *keep).map(|(manifest, _)| (manifest, spec.clone())),
+            );
         }
         let pruned = live.len() - kept.len();
-        let loads = stream::iter(kept).map(|(storage, location, listed, spec)| async move {
+        Ok((kept, pruned))
+    }
+
+    pub(super) async fn load_manifests(&self, chosen: &[Chosen<'_>]) -> Result<Vec<LoadedManifest>> {
+        let mut owned = Vec::new();
+        for (listed, spec) in chosen {
+            owned.push((self.storage.clone(), self.locate(&listed.manifest_path)?, (*listed).clone(), spec.clone()));
+        }
+        let loads = stream::iter(owned).map(|(storage, location, listed, spec)| async move {
             let damaged = Error::corrupt(format!("cannot read the manifest {location}: its contents are damaged"));
             let load = SpawnedTask::spawn(async move {
                 let manifest = Manifest::load(&storage, &location, Some(&listed)).await?;
@@ -218,7 +223,7 @@ impl IcebergTable {
             });
             load.await.unwrap_or(Err(damaged))
         });
-        Ok((loads.buffered(CONCURRENT_MANIFESTS).try_collect().await?, pruned))
+        loads.buffered(CONCURRENT_MANIFESTS).try_collect().await
     }
 
     pub(super) fn name_mapping(&self) -> Result<Option<Vec<MappedName>>> {
@@ -246,7 +251,13 @@ impl FileTable for IcebergTable {
         if let Some(planner) = &self.planner {
             return self.planned_files(planner, pruner, used).await;
         }
-        self.files_in(self.manifest_list().await?.0.iter(), pruner, used).await
+        let listed = self.manifest_list().await?;
+        let snapshot = self
+            .snapshot
+            .as_ref()
+            .filter(|snapshot| !self.metadata.inline_manifests.contains_key(&snapshot.snapshot_id()));
+        let list = snapshot.map(|snapshot| self.locate(snapshot.manifest_list())).transpose()?;
+        self.files_in(&listed.0, list.as_deref(), pruner, used).await
     }
 
     async fn some_files(&self, rows: u64, used: &[usize]) -> Result<Option<FileSet>> {
@@ -256,7 +267,7 @@ impl FileTable for IcebergTable {
             Some(*sum)
         });
         let Some(last) = sums.position(|sum| sum >= rows) else { return Ok(None) };
-        let files = self.files_in(list.0[list.0.len() - 1 - last..].iter(), &Pruner::default(), used).await?;
+        let files = self.files_in(&list.0[list.0.len() - 1 - last..], None, &Pruner::default(), used).await?;
         Ok(Some(files)
             .filter(|set| set.files.iter().filter_map(|file| file.stored.rows).fold(0, u64::saturating_add) >= rows))
     }
@@ -291,78 +302,6 @@ impl IcebergTable {
         let is_plain =
             |manifest: &ManifestFile| manifest.content == ManifestContentType::Data && manifest.key_metadata.is_none();
         Ok(Some(self.manifest_list().await?).filter(|list| list.0.iter().all(is_plain)))
-    }
-
-    async fn files_in(
-        &self,
-        listed: std::slice::Iter<'_, ManifestFile>,
-        pruner: &Pruner,
-        used: &[usize],
-    ) -> Result<FileSet> {
-        let (data, deletes): (Vec<_>, Vec<_>) =
-            listed.partition(|manifest| manifest.content == ManifestContentType::Data);
-        let ((data, manifests_pruned), (deletes, _)) =
-            futures::try_join!(self.load_manifests(&data, pruner), self.load_manifests(&deletes, pruner))?;
-        let delete_index = (!deletes.is_empty()).then(|| DeleteIndex::new(self, &deletes)).transpose()?;
-
-        let used = used
-            .iter()
-            .map(|position| &self.columns[*position])
-            .filter(|column| column.children.is_empty())
-            .collect_vec();
-        let (mut files, mut files_pruned, mut zones) = (Vec::new(), 0, vec![Vec::new(); used.len()]);
-        for loaded in &data {
-            let entries = &loaded.manifest.entries;
-            let file_zones = FileZones { spec: &loaded.spec, manifest: &loaded.manifest };
-            let keep = BooleanArray::from(pruner.keep(&file_zones));
-            files_pruned += keep.false_count();
-            if !keep.has_true() {
-                continue;
-            }
-            for (column, zones) in used.iter().zip(&mut zones) {
-                let zone = file_zones.zone(column).unwrap_or_else(|| Zone::unknown(column.data_type(), entries.len()));
-                zones.push(zone.filter(&keep).map_err(Error::internal)?);
-            }
-            let identities = loaded
-                .partition_values()?
-                .into_iter()
-                .filter(|(field, _)| field.transform == Transform::Identity)
-                .collect_vec();
-            let scopes = delete_index.as_ref().map(|_| loaded.scopes()).transpose()?;
-            for row in keep.values().set_indices() {
-                let entry = &entries[row];
-                if entry.content != DataContentType::Data {
-                    return Err(loaded.damaged("it lists a delete file among data files"));
-                }
-                let constants = identities
-                    .iter()
-                    .map(|(field, values)| Ok((field.source_id, scalar_at(values, row)?)))
-                    .collect::<Result<_>>()?;
-                let deletes = delete_index
-                    .as_ref()
-                    .zip(scopes.as_ref())
-                    .map(|(index, scopes)| index.deletes_for(&entry.path, &scopes[row], loaded.sequence_number(entry)));
-                files.push(DataFile {
-                    stored: self.stored_file(entry)?,
-                    constants,
-                    deletes: deletes.unwrap_or_default(),
-                    layout: None,
-                });
-            }
-        }
-        let zones = used
-            .iter()
-            .zip(zones)
-            .filter_map(|(column, zones)| Some((column.id?, Zone::concat(column.data_type(), &zones).ok()?)));
-        let zones: HashMap<_, _> = zones.collect();
-        Ok(FileSet {
-            storage: self.storage.clone(),
-            files,
-            zones,
-            name_mapping: self.name_mapping()?,
-            manifests_pruned,
-            files_pruned,
-        })
     }
 }
 
