@@ -242,7 +242,7 @@ def test_the_size_is_shown(lakemoor: Lakemoor) -> None:
     assert lakemoor.column("SELECT capacity_bytes FROM system.caches WHERE name = 'disk'") == [64 * 2**20]
 
 
-@pytest.mark.parametrize(("line", "named"), [('disk_sise = "1MiB"', "disk_sise"), ('disk_size = "lots"', "lots")])
+@pytest.mark.parametrize(("line", "named"), [('disk_sise = "1MiB"', "disk_sise"), ('disk_size = "lots"', "a size")])
 def test_a_mistake_in_the_section_is_named(lakemoor: Lakemoor, line: str, named: str) -> None:
     lakemoor.configure(f"[cache]\n{line}")
     lakemoor.run("SELECT 1").failed(named)

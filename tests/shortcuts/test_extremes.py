@@ -9,7 +9,7 @@ from tests.shortcuts.engines import tuples
 from tests.support.lake import Lake, data_files, ids, local
 from tests.support.lakemoor import Lakemoor
 
-FILES, ROWS = 40, 100
+FILES, ROWS = 80, 100
 LAST = FILES * ROWS - 1
 FILES_READ = "SELECT files_read FROM system.queries WHERE state = 'finished' ORDER BY id DESC LIMIT 1"
 DELETED = {"nothing": [], "both ends": [0, LAST], "whole files": [*range(ROWS + 1), *range(LAST - 2 * ROWS, LAST + 1)]}

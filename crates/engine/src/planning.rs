@@ -1,5 +1,6 @@
 //! From a bound statement to a stream of batches, through DataFusion.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, future};
 use itertools::Itertools;
 use lakemoor_core::{Error, Result};
-use lakemoor_planner::{Types, constant_function, operator_planner, timezone_function};
+use lakemoor_planner::{Rewrites, Types, constant_function, operator_planner, timezone_function};
 use lakemoor_scan::ScanSettings;
 use parking_lot::Mutex;
 
@@ -189,7 +190,13 @@ impl Planning {
             _ => Ok(TreeNodeRecursion::Continue),
         };
         plan.apply_with_subqueries(only_reads).map_err(from_datafusion)?;
-        let physical = self.state.create_physical_plan(plan).await.map_err(from_optimizer)?;
+        let mut state = Cow::Borrowed(&self.state);
+        if matches!(plan, LogicalPlan::Analyze(_))
+            && let Some(rewrites) = state.to_mut().config_mut().options_mut().extensions.get_mut::<Rewrites>()
+        {
+            rewrites.shows_estimates = true;
+        }
+        let physical = state.create_physical_plan(plan).await.map_err(from_optimizer)?;
         let schema = shown_schema(&physical.schema());
         let batches = execute_stream(physical, self.state.task_ctx()).map_err(from_datafusion)?;
         let shown = schema.clone();

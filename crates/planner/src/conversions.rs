@@ -65,9 +65,6 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
                 };
             }
         }
-        Expr::WindowFunction(window) => {
-            window.params.order_by.iter_mut().for_each(|key| merge_zeros(&mut key.expr, schema))
-        }
         Expr::Case(case) => align(
             &mut case
                 .when_then_expr
@@ -133,6 +130,10 @@ pub(crate) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
             }
             _ => {}
         },
+        Expr::WindowFunction(call) => {
+            let order = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+            call.params.partition_by.iter_mut().chain(order).for_each(|key| merge_zeros(key, schema));
+        }
         _ => return Ok(Transformed::no(expr)),
     }
     Ok(Transformed::yes(expr))
@@ -150,7 +151,7 @@ fn with_backslashes(pattern: &str, escape: char) -> String {
     respelled
 }
 
-/// Sorts, long lists and distinct aggregates compare floats by their bits. Adding zero makes -0.0 into 0.0.
+/// Sorts, windows, long lists and distinct aggregates compare floats by their bits. Adding zero makes -0.0 into 0.0.
 pub(crate) fn merge_zeros(expr: &mut Expr, schema: &DFSchema) {
     if expr.get_type(schema).is_ok_and(|kind| kind.is_floating()) {
         update(expr, |value| Operation::Add.of(value, lit(0i8)));

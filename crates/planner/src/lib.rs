@@ -45,6 +45,8 @@ extensions_options! {
         pub shared_subqueries: bool, default = true
         pub early_aggregation: bool, default = true
         pub operators: bool, default = true
+        /// Whether nodes show their estimated rows.
+        pub shows_estimates: bool, default = false
     }
 }
 

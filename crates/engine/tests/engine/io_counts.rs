@@ -28,18 +28,18 @@ fn scan_metric(lake: &Lake, sql: &str, table: &str, metric: &str) -> String {
 }
 
 #[test]
-fn a_partition_filter_reads_one_manifest_and_one_file_and_then_only_the_file() {
+fn a_partition_filter_reads_one_manifest_and_one_file_and_then_nothing() {
     let (lake, sql) = (events(), "SELECT note FROM events WHERE day = DATE '2026-01-05'");
     assert_eq!(requests_and_files(&lake, sql), [3, 1]);
-    assert_eq!(requests_and_files(&lake, sql), [1, 1]);
+    assert_eq!(requests_and_files(&lake, sql), [0, 1]);
 }
 
 #[test]
 fn column_bounds_find_one_file_and_count_needs_none() {
     let lake = events();
-    assert_eq!(requests_and_files(&lake, "SELECT count(*) FROM events"), [4, 0]);
-    assert_eq!(requests_and_files(&lake, "SELECT * FROM events WHERE id = 1234"), [1, 1]);
-    assert_eq!(requests_and_files(&lake, "SELECT max(note) FROM events"), [DAYS, DAYS]);
+    assert_eq!(requests_and_files(&lake, "SELECT count(*) FROM events"), [1, 0]);
+    assert_eq!(requests_and_files(&lake, "SELECT * FROM events WHERE id = 1234"), [4, 1]);
+    assert_eq!(requests_and_files(&lake, "SELECT sum(length(note)) FROM events"), [DAYS - 1, DAYS]);
 }
 
 #[test]
@@ -96,9 +96,9 @@ fn a_bucket_is_found_by_its_hash() {
 }
 
 #[test]
-fn the_third_read_of_a_column_needs_no_request() {
+fn the_second_read_of_a_column_needs_no_request() {
     let (lake, sql) = (events(), "SELECT max(note) FROM events WHERE id % 2 = 0");
-    assert_eq!([sql; 3].map(|sql| requests_and_files(&lake, sql)[0]), [4 + DAYS, DAYS, 0]);
+    assert_eq!([sql; 3].map(|sql| requests_and_files(&lake, sql)[0]), [4 + DAYS, 0, 0]);
     assert_eq!(scan_metric(&lake, sql, "events", "columns_from_cache"), (2 * DAYS).to_string());
     assert_eq!(lake.run("SELECT entries FROM system.caches WHERE name = 'columns'"), [[(2 * DAYS).to_string()]]);
     lake.run("SET column_cache = false");

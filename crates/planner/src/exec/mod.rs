@@ -15,7 +15,6 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -35,8 +34,8 @@ impl PhysicalOptimizerRule for UseOwnOperators {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let is_analyzed = plan.is::<AnalyzeExec>();
-        Ok(replaced(plan, Rewrites::of(config).operators, is_analyzed)?.0)
+        let rewrites = Rewrites::of(config);
+        Ok(replaced(plan, rewrites.operators, rewrites.shows_estimates)?.0)
     }
 
     fn schema_check(&self) -> bool {
