@@ -56,6 +56,19 @@ def test_long_partitions_and_peer_groups(
     assert tuples(lakemoor.rows(sql)) == answer(duckdb, sql)
 
 
+@pytest.mark.parametrize("limit", ["8GB", "48MB"])
+@pytest.mark.parametrize(
+    "order",
+    ["peer DESC NULLS FIRST, v, id", "label DESC, part NULLS FIRST, id", "v % 2 = 0, mixed * 9999991, -mixed, id"],
+)
+def test_sorts(lakemoor: Lakemoor, duckdb: DuckDBPyConnection, t: str, order: str, limit: str) -> None:
+    sql = f"SELECT sum(n * id) FROM (SELECT id, row_number() OVER (ORDER BY {order}) AS n FROM {t})"
+    (rows,) = (
+        lakemoor.command("--memory-limit", limit, "--threads", "2", "--format", "json", "-c", sql).succeeded().results
+    )
+    assert tuples(rows) == answer(duckdb, sql)
+
+
 @pytest.mark.parametrize("uses", [1, 2], ids=["grouping", "shared subquery"])
 def test_groups_spill(lakemoor: Lakemoor, duckdb: DuckDBPyConnection, t: str, uses: int) -> None:
     where = " WHERE least > (SELECT avg(least + total + n + length(g)) FROM w)" * (uses - 1)

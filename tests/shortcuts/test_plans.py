@@ -68,7 +68,7 @@ def test_a_volatile_aggregate_is_not_shared(lakemoor: Lakemoor, engines: Engines
 
 
 def test_an_aggregate_is_begun_below_a_join_on_few_keys(lakemoor: Lakemoor, engines: Engines) -> None:
-    sql = "EXPLAIN SELECT d.tag, sum(f.price) FROM large AS f JOIN small AS d ON f.k = d.k GROUP BY d.tag"
+    sql = "EXPLAIN SELECT d.tag, sum(f.price - f.price * 2) FROM large AS f JOIN small AS d ON f.k = d.k GROUP BY d.tag"
     for on in (True, False):
         below = plan(lakemoor, engines, f"SET early_aggregation = {on}", sql).partition("HashJoinExec")[2]
         assert ("Aggregate" in below) == on, below

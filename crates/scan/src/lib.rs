@@ -43,6 +43,12 @@ pub use text::{
 
 use datafusion::error::DataFusionError;
 
+/// Call it before long work. A task that this thread has woken waits in a slot from which no idle thread may take it,
+/// until a newer task pushes it out.
+pub fn release_woken_task() {
+    drop(tokio::spawn(async {}));
+}
+
 /// Carries our error through DataFusion, so that its kind and hint survive.
 pub fn external(error: lakemoor_core::Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))

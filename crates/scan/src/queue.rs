@@ -14,6 +14,7 @@ use itertools::Itertools;
 use lakemoor_core::Error;
 use parking_lot::Mutex;
 
+use crate::file::OpenFile;
 use crate::filter::{FilterSnapshot, Filters};
 use crate::metrics::ScanMetrics;
 use crate::part::Part;
@@ -140,8 +141,12 @@ impl WorkQueue {
             }
             self.metrics.files_read.add(1);
             self.settings.progress.files_read.fetch_add(1, Relaxed);
-            let (task, location) =
-                (SpawnedTask::spawn(ReadyFile::open(self.files.clone(), index)), stored.location.clone());
+            let open = ReadyFile::open(self.files.clone(), index);
+            if OpenFile::is_cached(&self.files, stored) {
+                window.opening.push_back((index, open.boxed().shared()));
+                continue;
+            }
+            let (task, location) = (SpawnedTask::spawn(open), stored.location.clone());
             let damaged = move |_| Err(Error::corrupt(format!("cannot read {location}: its footer is damaged")));
             window.opening.push_back((index, task.map(|outcome| outcome.unwrap_or_else(damaged)).boxed().shared()));
         }

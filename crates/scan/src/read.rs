@@ -19,7 +19,7 @@ use crate::filter::Step;
 use crate::part::Part;
 use crate::queue::WorkQueue;
 use crate::read_packed::PackedColumns;
-use crate::{Column, external};
+use crate::{Column, external, release_woken_task};
 
 /// What a scan returns.
 #[derive(Clone)]
@@ -54,6 +54,14 @@ impl Output {
 /// `None` if other threads have taken all the part's rows.
 pub(crate) async fn read_task(queue: Arc<WorkQueue>, part: Arc<Part>) -> Result<Option<Batches<DataFusionError>>> {
     let Some(rows) = part.take_task() else { return Ok(None) };
+    // Another partition may have waited for the same thing as this one.
+    let is_long = rows.len() > BATCH_ROWS;
+    let let_others_run = move || {
+        if is_long {
+            release_woken_task()
+        }
+    };
+    let_others_run();
     let (filters, output) = (queue.filters.snapshot()?, queue.output.clone());
     queue.note_progress(&part.ready, rows.len());
     let mut steps = filters.steps.iter().filter(|step| step.is_worthwhile()).cloned().collect_vec();
@@ -62,6 +70,7 @@ pub(crate) async fn read_task(queue: Arc<WorkQueue>, part: Arc<Part>) -> Result<
     }
     let mut packed = part.packed(&positions_of(&steps)).await.map_err(external)?;
     let mut live = part.live_rows(&queue, &rows, &filters.pruner, &packed).await.map_err(external)?;
+    let_others_run();
     let count = |live: &Option<BooleanBuffer>| live.as_ref().map_or(rows.len(), BooleanBuffer::count_set_bits);
     let as_kept =
         |live: Option<_>| Kept { start: rows.start, bits: live.unwrap_or_else(|| BooleanBuffer::new_set(rows.len())) };
@@ -76,6 +85,7 @@ pub(crate) async fn read_task(queue: Arc<WorkQueue>, part: Arc<Part>) -> Result<
         return Ok(Some(Box::new(std::iter::empty())));
     }
     packed.0.extend(part.packed(&output.positions).await.map_err(external)?.0);
+    let_others_run();
     // Without a packed column, a text file would get here, whose parts count bytes and not rows.
     if steps.is_empty() && !packed.0.is_empty() && packed.has_all(&output.positions) {
         queue.settings.progress.rows_read.fetch_add(if is_counted { 0 } else { count(&live) as u64 }, Relaxed);

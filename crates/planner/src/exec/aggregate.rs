@@ -6,21 +6,18 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, GroupClusteringMode, aggregate_expressions, evaluate_many,
 };
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::SpillMetrics;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use parking_lot::Mutex;
 
 use super::grouping_sets::{self, Groups};
 use super::keys::{GroupKeys, Layout, Unpacker, can_pack};
@@ -57,7 +54,7 @@ pub(super) fn execute(run: Run) -> Result<Batches> {
     let mut input = aggregate.input().execute(run.partition, run.context.clone())?;
     // Its state could not be handed over, since its input holds rows.
     if is_limited && matches!(aggregate.mode(), AggregateMode::Single | AggregateMode::SinglePartitioned) {
-        return stock_over(&run, input.boxed());
+        return run.stock_over(input.boxed());
     }
     input = Box::pin(RecordBatchStreamAdapter::new(
         input.schema(),
@@ -139,9 +136,7 @@ impl Grouping {
         }
         match self.first_row {
             // The grouping set without keys has a row even so.
-            None if !self.aggregate.group_expr().is_single() => {
-                stock_over(&self.run, stream::empty().boxed()).map(Some)
-            }
+            None if !self.aggregate.group_expr().is_single() => self.run.stock_over(stream::empty().boxed()).map(Some),
             _ if self.table.rows == 0 => Ok(None),
             _ => self.drain(is_partial, self.run.stock.schema()).map(Some),
         }
@@ -222,7 +217,7 @@ impl Grouping {
         self.take_groups(true, input.schema())?.try_for_each(|batch| file.append_batch(&batch?).map(drop))?;
         self.memory.free();
         let spilled = file.finish()?.map(|file| spills.read_spill_as_stream_unbuffered(file, None)).transpose()?;
-        stock_over(&self.run, stream::iter(spilled).flatten().chain(input).boxed())
+        self.run.stock_over(stream::iter(spilled).flatten().chain(input).boxed())
     }
 }
 
@@ -236,35 +231,4 @@ fn batch_of(set: &Groups, first: usize, most: usize, unpacker: &Unpacker, schema
     let mut columns: Vec<ArrayRef> = keys.chain(set.id.iter().map(|id| id.to_array_of_size(rows))).try_collect()?;
     columns.extend(set.values.iter().flatten().map(|values| values.slice(first, rows)));
     Ok(RecordBatch::try_new(schema.clone(), columns)?)
-}
-
-/// Runs DataFusion's operator on `input` in place of its child.
-fn stock_over(run: &Run, input: Batches) -> Result<Batches> {
-    let schema = run.stock.children()[0].schema();
-    let partition = Arc::new(Started { schema: schema.clone(), input: Mutex::new(Some(input)) });
-    let source = StreamingTableExec::try_new(schema, vec![partition], None, [], false, None)?;
-    let stock = replace_children_if_necessary(run.stock.clone(), vec![Arc::new(source)])?;
-    Ok(stock.execute(0, run.context.clone())?.boxed())
-}
-
-/// A stream that can be read once.
-struct Started {
-    schema: SchemaRef,
-    input: Mutex<Option<Batches>>,
-}
-
-impl std::fmt::Debug for Started {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Started")
-    }
-}
-
-impl PartitionStream for Started {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), stream::iter(self.input.lock().take()).flatten()))
-    }
 }

@@ -152,9 +152,10 @@ impl GroupKeys {
             && column.data_type().is_string()
         {
             let mut count = self.count();
-            self.texts[0].number(cast(column, &DataType::Utf8View)?.as_string_view(), |_, number| {
+            groups.resize(column.len(), 0);
+            self.texts[0].number(cast(column, &DataType::Utf8View)?.as_string_view(), |row, number| {
                 count = count.max(number + 1);
-                groups.push(number);
+                groups[row] = number;
             })?;
             self.table.keys.extend(self.table.keys.len() as u64..count as u64);
             return Ok(());

@@ -5,6 +5,7 @@ mod aggregate;
 mod grouping_sets;
 mod keys;
 mod slots;
+mod sort;
 mod stand_in;
 mod texts;
 mod window;
@@ -55,6 +56,7 @@ fn replaced(plan: Plan, is_on: bool, is_analyzed: bool) -> Result<(Plan, Option<
     let rows = estimate.as_ref().filter(|_| is_shown).map(|estimate| estimate.rows);
     let operator = match is_on {
         true if aggregate::serves(&plan) => Some(aggregate::execute as Operator),
+        true if sort::serves(&plan) => Some(sort::execute as Operator),
         true if window::serves(&plan) => Some(window::execute as Operator),
         _ => None,
     };

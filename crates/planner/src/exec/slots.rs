@@ -34,6 +34,20 @@ impl Slots {
         Ok(())
     }
 
+    /// Reads something of each thing that `hashes` are likely to find. These reads overlap, and so bring it into the
+    /// processor's cache sooner than the lookups would.
+    #[inline(always)]
+    pub fn fetch(&self, hashes: &[u32], read: impl Fn(usize) -> u64) {
+        if self.slots.len() > CACHED_SLOTS {
+            let mask = self.slots.len() - 1;
+            let likely = |hash: &u32| {
+                let slot = self.slots[*hash as usize & mask];
+                if (slot >> 32) as u32 == *hash { (slot as u32).saturating_sub(1) as usize } else { 0 }
+            };
+            black_box(hashes.iter().map(likely).fold(0, |all, number| all | read(number)));
+        }
+    }
+
     fn grow(&mut self, capacity: usize) {
         let (old, mask) = (std::mem::replace(&mut self.slots, vec![0; capacity]), capacity - 1);
         for slot in old.into_iter().filter(|slot| *slot != 0) {

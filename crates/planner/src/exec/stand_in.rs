@@ -1,15 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
 use crate::{Expression, Plan};
 
@@ -23,6 +26,43 @@ pub(super) struct Run {
     pub context: Arc<TaskContext>,
     pub metrics: ExecutionPlanMetricsSet,
     pub busy: datafusion::physical_plan::metrics::Time,
+}
+
+impl Run {
+    /// Runs DataFusion's operator on `input` in place of its child.
+    pub fn stock_over(&self, input: Batches) -> Result<Batches> {
+        let schema = self.stock.children()[0].schema();
+        let partition = Arc::new(Started { schema: schema.clone(), input: Mutex::new(Some(input)) });
+        let source = StreamingTableExec::try_new(schema, vec![partition], None, [], false, None)?;
+        let stock = replace_children_if_necessary(self.stock.clone(), vec![Arc::new(source)])?;
+        let batches = stock.execute(0, self.context.clone())?;
+        let metrics = stock.metrics().unwrap_or_default();
+        let spills = metrics.iter().filter(|metric| metric.value().name().starts_with("spill"));
+        spills.for_each(|metric| self.metrics.register(metric.clone()));
+        Ok(batches.boxed())
+    }
+}
+
+/// A stream that can be read once.
+struct Started {
+    schema: SchemaRef,
+    input: Mutex<Option<Batches>>,
+}
+
+impl std::fmt::Debug for Started {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Started")
+    }
+}
+
+impl PartitionStream for Started {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), stream::iter(self.input.lock().take()).flatten()))
+    }
 }
 
 /// One of DataFusion's nodes, with another way to run it or with more to show.

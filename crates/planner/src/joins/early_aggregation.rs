@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinType, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -24,6 +25,8 @@ use super::merging::merging;
 use crate::{Expression, Plan, Rewrites};
 
 const MIN_ROWS_PER_GROUP: f64 = 8.0;
+/// Where the join would carry text to group by.
+const MIN_ROWS_PER_GROUP_OF_TEXT: f64 = 3.0;
 const MIN_ROWS: f64 = 10_000.0;
 /// No sum of such decimals overflows 128 bits, so rows that the join would have dropped cannot cause an error.
 const MAX_DIGITS: u8 = 28;
@@ -85,6 +88,33 @@ fn uncast(expr: &Expression) -> &Expression {
     expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr)
 }
 
+/// Its type, if it reads only the probe side and cannot fail. It is evaluated on rows that the join would have dropped.
+fn safe_type(expr: &Expression, built: usize, probe: &Schema) -> Option<DataType> {
+    let operands: Vec<_> =
+        expr.children().into_iter().map(|operand| safe_type(operand, built, probe)).collect::<Option<_>>()?;
+    let data_type = if let Some(column) = expr.downcast_ref::<Column>() {
+        probe.field(column.index().checked_sub(built)?).data_type().clone()
+    } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+        let widens = match cast.cast_type() {
+            DataType::Int64 => operands[0].is_signed_integer(),
+            to => *to == DataType::Float64 && operands[0].is_numeric(),
+        };
+        widens.then(|| cast.cast_type().clone())?
+    } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+        // A decimal result has digits for any operands, and floats do not overflow.
+        let is_arithmetic = matches!(call.name(), "add" | "subtract" | "multiply" | "divide");
+        Some(call.return_type().clone())
+            .filter(|result| is_arithmetic && (result.is_decimal() || result.is_floating()))?
+    } else {
+        expr.downcast_ref::<Literal>()?.value().data_type()
+    };
+    let is_plain = match &data_type {
+        DataType::Decimal128(digits, _) => *digits <= MAX_DIGITS,
+        other => other.is_integer() || other.is_floating() || other.is_string() || *other == DataType::Date32,
+    };
+    is_plain.then_some(data_type)
+}
+
 impl<'a> Candidate<'a> {
     fn of(plan: &'a Plan) -> Option<Self> {
         let aggregate = plan.downcast_ref::<AggregateExec>()?;
@@ -104,19 +134,6 @@ impl<'a> Candidate<'a> {
         let (join, mut keys) = through_projections(aggregate.input(), expressions)?;
         let arguments = keys.split_off(aggregate.group_expr().expr().len());
         let (built, probe) = (join.left.schema().fields().len(), join.right.schema());
-        let probe_type = |at: usize| Some(probe.field(at.checked_sub(built)?).data_type());
-        // It is evaluated on rows that the join would have dropped, so it must not be able to fail.
-        let is_safe = |argument: &Expression| {
-            let from = uncast(argument).downcast_ref::<Column>().and_then(|column| probe_type(column.index()));
-            match (from, argument.downcast_ref::<CastExpr>().map(CastExpr::cast_type)) {
-                (Some(DataType::Decimal128(digits, _)), None) => *digits <= MAX_DIGITS,
-                (Some(from), None) => {
-                    from.is_integer() || from.is_floating() || from.is_string() || *from == DataType::Date32
-                }
-                (Some(from), Some(to)) => from.is_signed_integer() && matches!(to, DataType::Int64 | DataType::Float64),
-                (None, _) => argument.is::<Literal>(),
-            }
-        };
         let grouped = keys.iter().flat_map(columns_of).filter_map(|at| at.checked_sub(built));
         let probe_keys =
             join.on.iter().flat_map(|(_, key)| columns_of(key)).chain(grouped).sorted().dedup().collect_vec();
@@ -124,7 +141,7 @@ impl<'a> Candidate<'a> {
             |at: &usize| !probe.field(*at).data_type().is_floating() && !probe.field(*at).data_type().is_nested();
         let is_sound = (join.join_type, join.filter.is_none(), join.fetch()) == (JoinType::Inner, true, None)
             && !keys.iter().chain(join.on.iter().map(|(_, key)| key)).any(is_volatile)
-            && arguments.iter().all(is_safe)
+            && arguments.iter().all(|argument| safe_type(argument, built, &probe).is_some())
             && !probe_keys.is_empty()
             && probe_keys.iter().all(is_exact);
         is_sound.then_some(Self { aggregate, join, keys, arguments, probe_keys })
@@ -137,7 +154,14 @@ impl<'a> Candidate<'a> {
         // The rows of other whole-number keys are already dropped in the scan.
         let is_filtered = self.join.on.iter().all(|(_, key)| key.data_type(&schema).is_ok_and(|key| key.is_integer()));
         let groups: f64 = self.probe_keys.iter().map(|at| probe.columns[*at].at_most(probe.rows)).product();
-        rows >= MIN_ROWS && groups * MIN_ROWS_PER_GROUP <= probe.rows && (is_filtered || 2.0 * rows >= probe.rows)
+        let built = self.join.left.schema();
+        let has_text = self
+            .keys
+            .iter()
+            .flat_map(columns_of)
+            .any(|at| built.fields().get(at).is_some_and(|field| field.data_type().is_string()));
+        let least = if has_text { MIN_ROWS_PER_GROUP_OF_TEXT } else { MIN_ROWS_PER_GROUP };
+        rows >= MIN_ROWS && groups * least <= probe.rows && (is_filtered || 2.0 * rows >= probe.rows)
     }
 
     fn rewritten(&self) -> Result<Plan> {

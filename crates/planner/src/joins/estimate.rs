@@ -34,6 +34,8 @@ pub struct Values {
     /// At most this many are distinct, where that is known, and else a guess on the low side, which makes a join look large.
     pub distinct: f64,
     is_guess: bool,
+    /// How many values a filter on the table leaves it, where that names them.
+    named: Option<f64>,
     range: Option<(f64, f64)>,
 }
 
@@ -53,14 +55,30 @@ fn number(value: &ScalarValue) -> Option<f64> {
     }
 }
 
+/// The column of `column = constant` or `column IN (constants)`, and how many constants there are.
+fn named_values(condition: &Expression) -> Option<(usize, usize)> {
+    let (column, constants) = match condition.downcast_ref::<BinaryExpr>().filter(|binary| *binary.op() == Operator::Eq)
+    {
+        Some(equality) => (equality.left(), std::slice::from_ref(equality.right())),
+        None => condition
+            .downcast_ref::<InListExpr>()
+            .filter(|list| !list.negated())
+            .map(|list| (list.expr(), list.list()))?,
+    };
+    constants
+        .iter()
+        .all(|constant| constant.is::<Literal>())
+        .then_some((column.downcast_ref::<Column>()?.index(), constants.len()))
+}
+
 impl Values {
     fn unknown(rows: f64) -> Self {
-        Self { distinct: rows.sqrt().max(25.0).min(rows).max(1.0), is_guess: true, range: None }
+        Self { distinct: rows.sqrt().max(25.0).min(rows).max(1.0), is_guess: true, named: None, range: None }
     }
 
     /// How many distinct values `rows` rows can have.
     pub fn at_most(&self, rows: f64) -> f64 {
-        if self.is_guess { rows } else { self.distinct.min(rows) }
+        self.named.unwrap_or(if self.is_guess { rows } else { self.distinct }).min(rows)
     }
 }
 
@@ -137,7 +155,7 @@ impl Estimate {
             let in_range = is_whole.then(|| range.map_or(rows, |(least, greatest)| greatest - least + 1.0));
             let counted = column.distinct_count.get_value().map(|count| *count as f64);
             match counted.into_iter().chain(in_range).reduce(f64::min) {
-                Some(distinct) => Values { distinct: distinct.clamp(1.0, rows), is_guess: false, range },
+                Some(distinct) => Values { distinct: distinct.clamp(1.0, rows), is_guess: false, named: None, range },
                 None => Values { range, ..Values::unknown(rows) },
             }
         });
@@ -164,6 +182,9 @@ impl Estimate {
                 table.columns[*at] =
                     Values { distinct: distinct.clamp(1.0, table.rows), is_guess: false, ..table.columns[*at] };
             }
+        }
+        for (at, count) in scan.conditions().iter().filter_map(named_values) {
+            table.columns[at].named = Some(count as f64);
         }
         let guess = if scan.conditions().is_empty() {
             1.0

@@ -161,6 +161,7 @@ impl ExecutionPlan for SharedExec {
             self.source.outcome.get_or_init(|| keep(plan, metrics, context).map_err(Arc::new).boxed().shared());
         let partitions = self.properties.partitioning.partition_count();
         let batches = outcome.clone().map(move |kept| {
+            lakemoor_scan::release_woken_task();
             let kept = kept.map_err(DataFusionError::Shared)?;
             Result::<_>::Ok(match &*kept {
                 Kept::InMemory { batches, .. } => {

@@ -124,8 +124,12 @@ impl OpenFile {
 
     /// Without a request: `None` unless it is a Parquet file whose footer is in memory.
     pub fn open_if_cached(set: &FileSet, data: &DataFile) -> Option<Self> {
-        let is_cached = set.storage.has_cached::<ParquetFile>(&data.stored.location, data.stored.identity());
-        is_cached.then(|| Self::open_data(set, data).now_or_never())??.ok()
+        Self::is_cached(set, &data.stored).then(|| Self::open_data(set, data).now_or_never())??.ok()
+    }
+
+    /// Whether opening it needs no request.
+    pub fn is_cached(set: &FileSet, file: &StoredFile) -> bool {
+        set.storage.has_cached::<ParquetFile>(&file.location, file.identity())
     }
 
     fn ensure_ids(&mut self, mapping: Option<&[MappedName]>) -> Result<()> {

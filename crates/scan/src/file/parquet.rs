@@ -108,6 +108,9 @@ impl ParquetFile {
         let Ok((start, length)) = catch_unwind(AssertUnwindSafe(|| chunk.byte_range())) else { return Ok(None) };
         let bytes = source.read(start..start.saturating_add(length)).await?;
         let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
+        if rows > BATCH_ROWS {
+            crate::release_woken_task();
+        }
         Ok(catch_unwind(AssertUnwindSafe(|| packing.decode(bytes, chunk, rows, data_type))).ok().flatten())
     }
 

@@ -73,7 +73,7 @@ pub(super) fn look_up<C: Copy + Default>(
                     });
                     let used = if own >= 8 { &entries[..] } else { &entries[..own] };
                     greatest = used.iter().fold(greatest, |greatest, entry| greatest.max(*entry));
-                    *eight = entries.map(|entry| dictionary[entry.min(last)]);
+                    eight.iter_mut().zip(entries).for_each(|(code, entry)| *code = dictionary[entry.min(last)]);
                 }
                 codes.truncate(start + length);
             }
