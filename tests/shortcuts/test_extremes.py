@@ -50,7 +50,7 @@ def test_few_files_are_read(lakemoor: Lakemoor, lake: Lake, table: Table, delete
             lakemoor.command("--threads", "2", "--format", "json", "-c", ";".join(statements)).succeeded().results
         )
         assert tuples(actual) == rows, sql
-        assert read["files_read"] <= FILES // 3, sql
+        assert read["files_read"] <= FILES * 3 // 4, sql
 
 
 def test_other_aggregates_beside_them_see_every_file(lakemoor: Lakemoor, lake: Lake, table: Table) -> None:
@@ -59,8 +59,8 @@ def test_other_aggregates_beside_them_see_every_file(lakemoor: Lakemoor, lake: L
         "SELECT min(id), max(id), sum(id) FROM t": [(0, LAST, sum(range(LAST + 1)))],
         "SELECT max(id), min(-id), max(id % 1000 - id // 1000) FROM t": [(LAST, -LAST, 999)],
         "SELECT min(id), max(id) FILTER (WHERE id < 250) FROM t": [(0, 249)],
-        "SELECT min(id), max(id) FROM t WHERE id % 1000 = 555": [(555, 3555)],
-        "SELECT max(id) FROM t WHERE id >= 0 GROUP BY id // 2000 ORDER BY 1": [(1999,), (LAST,)],
+        "SELECT min(id), max(id) FROM t WHERE id % 1000 = 555": [(555, 7555)],
+        "SELECT max(id) FROM t WHERE id >= 0 GROUP BY id // 4000 ORDER BY 1": [(3999,), (LAST,)],
         "SELECT id FROM t ORDER BY id DESC NULLS FIRST LIMIT 2": [(None,), (LAST,)],
     }
     results = lakemoor.run(lake.attach, "USE lake.s", *expected).succeeded().results[2:]

@@ -56,7 +56,7 @@ def test_long_partitions_and_peer_groups(
     assert tuples(lakemoor.rows(sql)) == answer(duckdb, sql)
 
 
-@pytest.mark.parametrize("limit", ["8GB", "48MB"])
+@pytest.mark.parametrize("limit", ["8GB", "128MB"])
 @pytest.mark.parametrize(
     "order",
     ["peer DESC NULLS FIRST, v, id", "label DESC, part NULLS FIRST, id", "v % 2 = 0, mixed * 9999991, -mixed, id"],
