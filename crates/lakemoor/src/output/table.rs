@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Row, Width, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, ContentLineStyle, Row, Width, presets};
 use unicode_width::UnicodeWidthStr;
 
 const ROWS_AT_EACH_END: usize = 20;
@@ -82,7 +82,8 @@ impl Table {
             row
         };
         let mut table = comfy_table::Table::new();
-        table.load_style(presets::UTF8_FULL_CONDENSED.with_solid_inner_borders());
+        let solid = ContentLineStyle::new('│', '│', '│');
+        table.load_style(presets::UTF8_FULL_CONDENSED.header_lines(solid).content_lines(solid));
         table
             .set_content_arrangement(ContentArrangement::Disabled)
             .set_truncation_indicator(GAP)
