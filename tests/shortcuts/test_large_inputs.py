@@ -73,7 +73,7 @@ def test_sorts(lakemoor: Lakemoor, duckdb: DuckDBPyConnection, t: str, order: st
 def test_groups_spill(lakemoor: Lakemoor, duckdb: DuckDBPyConnection, t: str, uses: int) -> None:
     where = " WHERE least > (SELECT avg(least + total + n + length(g)) FROM w)" * (uses - 1)
     sql = f"WITH w AS ({GROUPS.format(key='label', t=t)}) {SUMMARY.format(f'SELECT * FROM w{where}')}"
-    options = ["--memory-limit", "16MB", "--threads", "2", "--format", "json"]
+    options = ["--memory-limit", "64MB", "--threads", "2", "--format", "json"]
     rows, (explained,) = lakemoor.command(*options, "-c", f"{sql}; EXPLAIN ANALYZE {sql}").succeeded().results
     assert tuples(rows) == answer(duckdb, sql)
     assert re.search(r"spill_count=[1-9]", explained["plan"])
